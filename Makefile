@@ -1,0 +1,27 @@
+PYTHON ?= python3
+BIN := .venv/bin
+
+.PHONY: demo taste test lint install
+
+demo: install  ## The main job: generate, train PSD, print the table.
+	$(BIN)/psdbench generate shapes --n 100000
+	$(BIN)/psdbench run psd
+	$(BIN)/psdbench score --table
+
+taste: install  ## About a minute of training.
+	$(BIN)/psdbench run comotion --budget quick
+
+test: install
+	$(BIN)/pytest -q
+
+lint: install
+	$(BIN)/ruff check .
+	$(BIN)/ruff format --check .
+	$(BIN)/mypy
+
+install: .venv/installed
+
+.venv/installed: setup.cfg pyproject.toml
+	$(PYTHON) -m venv .venv
+	$(BIN)/pip install --quiet --editable ".[dev]"
+	touch $@

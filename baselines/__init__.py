@@ -1,0 +1,1 @@
+"""Every method other than PSD, one module each."""

@@ -1,0 +1,43 @@
+"""Score runs that were trained on `squares` on the same test scenes with two squares and three.
+
+python benchmarks/squares.py RUN...
+"""
+
+import sys
+import tempfile
+from dataclasses import replace
+from pathlib import Path
+
+import psdbench
+from psdbench import dataset, devices, registry, runs
+from psdbench.dataset_writer import write_dataset
+from psdbench.generation import Options
+from psdbench.results import read_result
+
+
+def write_with_two_squares(path: Path) -> None:
+    source = registry.find("dataset", "squares")(Options())
+    circle, square, triangle = source.description.parts
+    # While some split has three, every random draw stays in its place.
+    square = replace(square, copies={"train": (3, 3), "test": (2, 2)})
+    source.description = replace(source.description, parts=[circle, square, triangle])
+    write_dataset(path, "two-squares", source, 0, {"train": 1, "val": 1, "test": 10_000}, workers=2)
+
+
+def main(folders: list[Path]) -> None:
+    device = devices.choose_device()
+    devices.tune(device)
+    with tempfile.TemporaryDirectory() as scratch:
+        data, predictions = Path(scratch, "two.h5"), Path(scratch, "predictions.h5")
+        write_with_two_squares(data)
+        for folder in folders:
+            model = runs.load_model(folder, device)
+            runs.predict_split(model, dataset.find(data), "test", device, predictions)
+            two, three = psdbench.score(predictions, data), read_result(folder).scores
+            for count, scores in (("two", two), ("three", three)):
+                assert scores is not None, f"{folder} is unfinished"
+                print(folder, count, f"mean IoU {scores['mean_iou']:.4f}", scores["iou"])
+
+
+if __name__ == "__main__":
+    main([Path(folder) for folder in sys.argv[1:]])

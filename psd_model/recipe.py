@@ -1,0 +1,149 @@
+"""PSD, trained so that it works in minutes. docs/psd.md lists the departures from the paper."""
+
+import math
+from dataclasses import dataclass
+
+import torch
+from torch import Tensor, nn
+from torch.nn import functional as F
+
+from psdbench.batches import Batch
+from psdbench.method import geometric, ramp
+from psdbench.networks import to_colours
+from psdbench.settings import override, setting
+from psdbench.synthesis import ImageDecoder
+
+from .components import (
+    KERNEL,
+    KernelDecoder,
+    MotionDecoder,
+    StructuralDescriptor,
+    cross_convolve,
+    rigid_flow,
+)
+from .encoders import ImageEncoder, MotionEncoder
+from .objective import local_motion_penalty
+from .two_stage import TwoStagePSD, TwoStageSettings
+
+_SIZE = 128  # Flow is measured in pixels of a frame this large, whatever the frames' own size.
+_SPEED = 9.0  # For a unit of z.
+_DEAD_KL = 0.02
+
+
+@dataclass(frozen=True)
+class RecipeSettings(TwoStageSettings):
+    steps: int = override(TwoStageSettings, "steps", 3000)
+    width: int = setting(48, "channels of the image encoder's finest level", low=4, high=1024)
+    first_beta: float = setting(0.035, "weight of the KL at the start", low=1e-6)
+    last_beta: float = setting(0.02, "weight of the KL from the end of stage 1", low=1e-6)
+    gamma: float = setting(0.7, "peak weight of the local-motion penalty", low=0)
+    revive_every: int = setting(50, "steps between new starts for dead dimensions", low=1)
+    frame_samples: int = setting(2, "samples a step that train the image decoder", low=2)
+
+
+class PSD(TwoStagePSD[RecipeSettings]):
+    """Parts, Structure and Dynamics (Xu et al., 2019), with a recipe that trains in minutes."""
+
+    settings_type = RecipeSettings
+    budgets = {"quick": {"steps": 800}, "long": {"steps": 20_000, "batch_size": 32, "width": 96}}
+
+    def __init__(self, settings: RecipeSettings, size: tuple[int, int]) -> None:
+        super().__init__(settings, size)
+        dimensions = settings.dimensions
+        self.motion_encoder = MotionEncoder(dimensions)
+        self.image_encoder = ImageEncoder(dimensions, settings.width)
+        self.kernel_decoder = KernelDecoder(dimensions)
+        self.motion_decoder = MotionDecoder(dimensions, kernels=(9, 9, 5, 5))
+        self.structure = StructuralDescriptor(dimensions, first_logit=-3, gain=30)
+        self.image_decoder = ImageDecoder()
+        self.direction = nn.Parameter(_unit_vectors(torch.arange(dimensions) / dimensions))
+        for values in (
+            self.kernel_decoder.weights[-1],
+            *self.motion_decoder.stack[-1].parameters(),
+        ):
+            nn.init.zeros_(values)
+
+    def hidden_layers(self) -> list[nn.Module]:
+        return [self.image_encoder.backbone, self.image_decoder.unet]
+
+    def part_maps(self, frame: Tensor) -> Tensor:
+        return self.image_encoder(frame)
+
+    def loss(self, batch: Batch, progress: float) -> dict[str, Tensor]:
+        settings = self.settings
+        in_stage_two = progress >= settings.stage_two
+        stage_one = ramp(progress, 0, settings.stage_two)
+        beta = geometric(settings.first_beta, settings.last_beta, stage_one)
+
+        masks = self.image_encoder(batch["frame"], colour=ramp(stage_one, 0.5, 0.7))
+        flow = F.adaptive_avg_pool2d(
+            batch["flow"].permute(0, 3, 1, 2), masks.shape[2:]
+        ).contiguous()
+        flow = flow * (_SIZE / max(self.size))
+        carries = self.active.float().diag()
+        if in_stage_two:
+            carries = carries + self.structure(self.active)
+        directions = F.normalize(self.direction) * _SPEED
+        latent, kl = self.sample_latent(
+            *self.motion_encoder(flow, masks, carries, directions, beta)
+        )
+        velocities = latent[..., None] * directions
+        coarse = F.avg_pool2d(masks, 2)
+        deformations = self._deformations(coarse, latent)
+        predicted = rigid_flow(masks, velocities, carries) + _enlarge(deformations.sum(1), flow)
+
+        flow_error = F.mse_loss(predicted, flow)
+        terms = {"loss": flow_error + beta * kl, "flow_error": flow_error, "kl": kl}
+        if in_stage_two:
+            local = coarse[:, :, None] * velocities[..., None, None] + deformations
+            terms["local_motion"] = local_motion_penalty(local[:, self.active])
+            terms["frame_error"] = self._frame_error(batch, predicted.detach())
+            gamma = self._gamma(ramp(progress, settings.stage_two, 1))
+            terms["loss"] = terms["loss"] + terms["frame_error"] + gamma * terms["local_motion"]
+        return terms
+
+    def _deformations(self, masks: Tensor, latent: Tensor) -> Tensor:
+        """What the paper's path adds to each part's rigid motion. It starts at zero."""
+        centred = F.pad(latent[..., None, None], (KERNEL // 2,) * 4)
+        kernels = centred + 0.02 * self.kernel_decoder(latent)
+        motions: Tensor = self.motion_decoder(cross_convolve(masks, kernels))
+        return motions * (0.1 * self.active[:, None, None, None])
+
+    def _frame_error(self, batch: Batch, flow: Tensor) -> Tensor:
+        few = self.settings.frame_samples
+        image, target = (to_colours(batch[name][:few]).float() for name in ("frame", "next_frame"))
+        flow = _enlarge(flow[:few], image) * (max(self.size) / _SIZE)
+        return F.mse_loss(self.image_decoder(image, flow), target)
+
+    def _gamma(self, stage_two: float) -> float:
+        """Masks shrink while the penalty is high, so the run ends with a long stretch near 0."""
+        return self.settings.gamma * (ramp(stage_two, 0, 0.15) - 0.9 * ramp(stage_two, 0.35, 0.55))
+
+    def after_step(self, step: int) -> None:
+        searching = step < 0.7 * self.settings.stage_two * self.settings.steps
+        if searching and step % self.settings.revive_every == 0:
+            self._revive_dead_dimensions()
+        super().after_step(step)
+
+    def _revive_dead_dimensions(self) -> None:
+        """Restart each as a faint copy of a living one, moving in a random direction.
+
+        A child's pixels lie under its parent's mask, so that is where a missing part is found.
+        """
+        dead = (self.mean_kl < _DEAD_KL).nonzero()[:, 0]
+        living = (self.mean_kl > 5 * _DEAD_KL).nonzero()[:, 0]
+        if len(living):
+            sources = living[torch.randint(len(living), dead.shape)]
+            encoder = self.image_encoder
+            encoder.filters[dead] = encoder.filters[sources] / 2
+            encoder.bias[dead] = encoder.bias[sources] / 2 - 1
+            self.direction[dead] = _unit_vectors(torch.rand(len(dead), device=dead.device))
+            self.mean_kl[dead] = 2.5 * _DEAD_KL
+
+
+def _unit_vectors(half_turns: Tensor) -> Tensor:
+    return torch.stack([(half_turns * math.pi).cos(), (half_turns * math.pi).sin()], 1)
+
+
+def _enlarge(flow: Tensor, like: Tensor) -> Tensor:
+    return F.interpolate(flow, like.shape[2:], mode="bilinear")

@@ -1,0 +1,267 @@
+"""The command line. Each command imports what it needs, so that `--help` is instant."""
+
+import itertools
+import json
+from collections.abc import Iterator
+from contextlib import contextmanager
+from pathlib import Path
+from typing import Any
+
+import click
+
+from .errors import PsdbenchError
+from .settings import BUDGETS
+
+PATH = click.Path(path_type=Path)
+
+
+@contextmanager
+def _one_line_errors() -> Iterator[None]:
+    try:
+        yield
+    except (BrokenPipeError, click.exceptions.NoArgsIsHelpError):
+        raise  # Click deals with these.
+    except click.UsageError as error:
+        raise click.UsageError(" ".join(error.format_message().split())) from error
+    except PsdbenchError as error:
+        raise click.ClickException(" ".join(str(error).split())) from error
+    except OSError as error:
+        cause = f"{error.filename}: {error.strerror}" if error.filename else str(error)
+        raise click.ClickException(" ".join(cause.split())) from error
+
+
+class _Commands(click.Group):
+    def parse_args(self, ctx: click.Context, args: list[str]) -> list[str]:
+        with _one_line_errors():
+            return super().parse_args(ctx, args)
+
+    def invoke(self, ctx: click.Context) -> Any:
+        with _one_line_errors():
+            return super().invoke(ctx)
+
+    def list_commands(self, ctx: click.Context) -> list[str]:
+        return list(self.commands)  # In the order in which people use them.
+
+
+def _inherit(context: click.Context, _: click.Parameter, value: Path | None) -> Path | None:
+    return value or context.find_root().params.get("workdir")
+
+
+workdir_option = click.option(
+    "--workdir",
+    type=PATH,
+    callback=_inherit,
+    help="The folder that holds data/ and runs/.  [default: $PSDBENCH_WORKDIR, or .]",
+)
+device_option = click.option("--device", default="auto", help="auto, cpu, cuda, cuda:N or mps.")
+split_option = click.option(
+    "--split", type=click.Choice(["val", "test"]), default="test", help="Tune on val."
+)
+
+
+@click.group(
+    cls=_Commands, context_settings={"show_default": True, "help_option_names": ["-h", "--help"]}
+)
+@click.version_option(package_name="psdbench")
+@workdir_option
+def main(workdir: Path | None) -> None:
+    """Discover object parts, their hierarchy and their motion without labels.
+
+    \b
+      psdbench generate shapes --n 100000
+      psdbench run psd
+      psdbench score --table
+    """
+
+
+@main.command()
+@click.argument("name")
+@click.option("--n", default=100_000, help="Training samples; val and test get a tenth each.")
+@click.option("--seed", default=0, help="The same seed gives the same samples.")
+@click.option("--out", type=PATH, help="The file to write.  [default: data/NAME.h5]")
+@click.option("--frames", default=2, help="Frames a sample; 20 makes NAME-t20.")
+@click.option("--size", default=128, help="Height and width in pixels.")
+@click.option(
+    "--mnist", metavar="FOLDER|download", help="Digits to use in place of the built-in 5,000."
+)
+@click.option("--workers", type=int, help="Threads.  [default: one per core, up to 16]")
+@click.option("--force", is_flag=True, help="Replace a file that holds something else.")
+@workdir_option
+def generate(**options: Any) -> None:
+    """Generate a dataset: shapes, digits, nine-shapes or squares."""
+    from .generation import generate
+
+    click.echo(generate(**options))
+
+
+@main.command()
+@click.argument("methods", nargs=-1, required=True)
+@click.option("--data", multiple=True, default=["shapes"], help="A name or file; may repeat.")
+@click.option("--seed", "seeds", multiple=True, default=[0], type=int, help="May repeat.")
+@click.option("--budget", type=click.Choice(BUDGETS), default="standard", help="How long to train.")
+@click.option(
+    "--set",
+    "changes",
+    multiple=True,
+    metavar="NAME=VALUE",
+    help="Change a setting; `psdbench list METHOD` shows them.",
+)
+@device_option
+@split_option
+@click.option("--force", is_flag=True, help="Discard the run that is there and start again.")
+@workdir_option
+def run(
+    methods: tuple[str, ...],
+    data: tuple[str, ...],
+    seeds: tuple[int, ...],
+    changes: tuple[str, ...],
+    **options: Any,
+) -> None:
+    """Train methods and print their scores.
+
+    A missing built-in dataset is generated, an unfinished run resumes and a finished one is
+    skipped. If one run of several fails, the others still run.
+    """
+    from . import devices, runs
+    from .generation import check_limits, find_or_generate
+    from .table_formats import format_tables
+    from .tables import make_tables
+
+    if malformed := [change for change in changes if "=" not in change]:
+        raise PsdbenchError(f"--set needs NAME=VALUE, not {malformed[0]!r}")
+    settings = dict(change.split("=", 1) for change in changes)
+    # A typing error in the last name should not surface hours later.
+    devices.choose_device(options["device"])
+    for method in methods:
+        runs.choose_settings(method, options["budget"], settings)
+    for seed in seeds:
+        check_limits(seed=seed)
+    for name in data:
+        find_or_generate(name, options["workdir"])
+
+    results, failures = [], []
+    jobs = list(dict.fromkeys(itertools.product(data, methods, seeds)))
+    for name, method, seed in jobs:
+        try:
+            results.append(runs.run(method, name, seed=seed, settings=settings, **options))
+        except PsdbenchError as error:
+            if len(jobs) == 1:
+                raise
+            failures.append(f"{method} on {name}, seed {seed}")
+            click.echo(f"{failures[-1]} failed: {error}", err=True)
+    click.echo(format_tables(make_tables(results, options["split"]), "text"))
+    if failures:
+        raise PsdbenchError(f"{len(failures)} of {len(jobs)} runs failed: {'; '.join(failures)}")
+
+
+@main.command()
+@click.argument("predictions", type=PATH, required=False)
+@click.option("--data", help="The dataset's name or file.  [default: shapes; all for --table]")
+@click.option("--table", is_flag=True, help="Print the table of every run.")
+@click.option("--published", is_flag=True, help="Add our published runs to the table.")
+@click.option(
+    "--format",
+    "form",
+    type=click.Choice(["text", "markdown", "latex", "csv", "json"]),
+    default="text",
+)
+@click.option("--record", metavar="NAME", help="Keep the scores as a row of the table.")
+@click.option("--seed", default=0, help="The seed to record them under.")
+@split_option
+@click.option("--force", is_flag=True, help="Replace what was recorded under that name and seed.")
+@workdir_option
+def score(
+    predictions: Path | None,
+    data: str | None,
+    table: bool,
+    published: bool,
+    form: str,
+    record: str | None,
+    seed: int,
+    split: str,
+    force: bool,
+    workdir: Path | None,
+) -> None:
+    """Score a prediction file, or print the table of results."""
+    from . import dataset, results, scoring
+    from .table_formats import format_scores, format_tables
+    from .tables import make_tables
+
+    if predictions is None and (record or not (table or published)):
+        raise PsdbenchError("name a prediction file" + ("" if record else ", or give --table"))
+    if predictions is not None:
+        info = dataset.find(data or "shapes", workdir)
+        scores = scoring.score(predictions, info.path, split)
+        if record:
+            results.record_scores(scores, record, info, split, seed, force, workdir)
+        if not (table or published) and form in ("json", "text"):
+            click.echo(json.dumps(scores, indent=2) if form == "json" else format_scores(scores))
+            return
+    found = results.select(data, split, published, workdir) if table or published else []
+    if predictions is not None and not (record and found):
+        name = record or predictions.stem
+        unkept = results.Record.on(info, method=name, seed=seed, budget="recorded")
+        found.append(results.Result(unkept, scores))
+    if form == "json":
+        click.echo(json.dumps([result.as_json() for result in found], indent=2))
+    elif found:
+        click.echo(format_tables(make_tables(found, split), form))
+    else:
+        raise PsdbenchError("there are no runs to show; try `psdbench run psd` or --published")
+
+
+@main.command()
+@click.argument("run", type=PATH)
+@click.argument("images", type=PATH, nargs=-1, required=True)
+@click.option("--out", type=PATH, required=True, help="The folder to write into.")
+@device_option
+@click.option("--force", is_flag=True, help="Replace files of the same names.")
+@workdir_option
+def predict(run: Path, workdir: Path | None, **options: Any) -> None:
+    """Segment your own images with a trained run.
+
+    RUN is a folder such as runs/shapes/psd/standard-seed0. Each image gets STEM.labels.png
+    (slot + 1, or 0 for background) and STEM.overlay.png; tree.json has each slot's parent.
+    """
+    from .inference import predict
+    from .workdir import find_run
+
+    for path in predict(find_run(run, workdir), **options):
+        click.echo(path)
+
+
+@main.command()
+@click.argument("name")
+@click.option("--out", type=PATH, help="The PNG file to write.  [default: pictures/NAME.png]")
+@click.option("--samples", type=click.IntRange(1, 64), default=8, help="How many to draw.")
+@click.option("--split", type=click.Choice(["train", "val", "test"]), default="train")
+@click.option("--force", is_flag=True, help="Replace the file that --out names.")
+@workdir_option
+def show(
+    name: str, out: Path | None, samples: int, split: str, force: bool, workdir: Path | None
+) -> None:
+    """Draw a dataset's frames, flow, masks and tree."""
+    from .dataset import Split
+    from .files import refuse_to_overwrite
+    from .generation import find_or_generate
+    from .pictures import contact_sheet, save_picture
+    from .workdir import root
+
+    if out is not None:
+        if out.suffix.lower() != ".png":
+            raise PsdbenchError(f"--out must end in .png, unlike {out}")
+        refuse_to_overwrite(out, force)
+    info = find_or_generate(name, workdir)
+    out = out or root(workdir) / "pictures" / f"{info.path.stem}.png"
+    save_picture(contact_sheet(Split(info, split), samples), out)
+    click.echo(out)
+
+
+@main.command("list")
+@click.argument("method", required=False)
+@workdir_option
+def list_(method: str | None, workdir: Path | None) -> None:
+    """List datasets, methods and runs, or the settings of METHOD."""
+    from .listing import list_everything, list_settings
+
+    click.echo(list_settings(method) if method else list_everything(workdir))

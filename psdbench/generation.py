@@ -1,0 +1,113 @@
+"""Generating a registered dataset, unless it is already there."""
+
+import json
+import os
+from dataclasses import dataclass
+from pathlib import Path
+
+import numpy as np
+
+from . import registry
+from . import workdir as folders
+from .dataset import SPLITS, DatasetInfo, find, read_info
+from .dataset_writer import Source, write_dataset
+from .errors import PsdbenchError
+from .files import StrPath, locked
+from .progress import note
+
+DEFAULT_N, DEFAULT_FRAMES, DEFAULT_SIZE = 100_000, 2, 128
+LIMITS = {
+    "n": (1, 100_000_000),
+    "seed": (0, 2**63 - 1),
+    "frames": (2, 100),
+    "size": (16, 512),
+    "workers": (1, 256),
+}
+
+
+@dataclass(frozen=True)
+class Options:
+    """What the user asks of a source. A `psdbench.datasets` entry point maps this to a `Source`."""
+
+    seed: int = 0
+    frames: int = DEFAULT_FRAMES
+    size: int = DEFAULT_SIZE
+    mnist: str | None = None
+
+
+def generate(
+    name: str,
+    n: int = DEFAULT_N,
+    *,
+    seed: int = 0,
+    out: StrPath | None = None,
+    frames: int = DEFAULT_FRAMES,
+    size: int = DEFAULT_SIZE,
+    mnist: StrPath | None = None,
+    workers: int | None = None,
+    force: bool = False,
+    workdir: StrPath | None = None,
+) -> Path:
+    """Write `n` training samples, and a tenth as many for `val` and `test`. Returns the path.
+
+    Nothing is done if that dataset is already there; replacing another file needs `force`.
+    """
+    workers = min(_usable_cores(), 16) if workers is None else workers
+    check_limits(n=n, seed=seed, frames=frames, size=size, workers=workers)
+    options = Options(seed, frames, size, None if mnist is None else os.fspath(mnist))
+    source: Source = registry.find("dataset", name)(options)
+    name = name if frames == DEFAULT_FRAMES else f"{name}-t{frames}"
+    path = folders.dataset_path(name, workdir) if out is None else Path(out)
+    counts = {split: n if split == "train" else max(1, n // 10) for split in SPLITS}
+    if path.is_dir():
+        raise PsdbenchError(f"{path} is a folder; name the file to write")
+    with locked(path):
+        if path.exists() and not force:
+            _check_same(path, source, seed, counts)
+            note(f"{path} is already there")
+        else:
+            write_dataset(path, name, source, seed, counts, workers)
+    return path
+
+
+def find_or_generate(name_or_path: StrPath, workdir: StrPath | None = None) -> DatasetInfo:
+    """Like `dataset.find`, but a missing `shapes` or `shapes-t20` is generated at its defaults."""
+    if (
+        not folders.is_path(name_or_path)
+        and not folders.dataset_path(name_or_path, workdir).exists()
+    ):
+        name, frames = str(name_or_path), DEFAULT_FRAMES
+        stem, _, suffix = name.rpartition("-t")
+        if suffix.isdecimal() and int(suffix) != DEFAULT_FRAMES:
+            name, frames = stem, int(suffix)
+        if name in registry.names("dataset"):
+            generate(name, frames=frames, workdir=workdir)
+    return find(name_or_path, workdir)
+
+
+def _usable_cores() -> int:
+    # A cluster job may use fewer cores than its node has.
+    return len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
+
+
+def check_limits(**values: int) -> None:
+    for name, value in values.items():
+        low, high = LIMITS[name]
+        if not isinstance(value, int | np.integer) or not low <= value <= high:
+            raise PsdbenchError(
+                f"--{name} must be a whole number from {low} to {high:,}, not {value}"
+            )
+
+
+def _check_same(path: Path, source: Source, seed: int, counts: dict[str, int]) -> None:
+    try:
+        info = read_info(path)
+    except PsdbenchError as error:
+        raise PsdbenchError(f"{error}; add --force to replace it") from error
+    wanted = {"n": counts["train"], "seed": seed, **json.loads(json.dumps(source.spec))}
+    found = {"n": info.counts["train"], "seed": info.seed, **info.spec}
+    if differing := [key for key in {**wanted, **found} if wanted.get(key) != found.get(key)]:
+        raise PsdbenchError(
+            f"{path} holds other data (it differs in {', '.join(differing)}); "
+            "add --force to replace it"
+        )

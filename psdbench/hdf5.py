@@ -1,0 +1,104 @@
+"""HDF5 arrays with one gzip chunk per sample.
+
+ISA-L packs and unpacks the chunks several times as fast as HDF5's zlib, and outside the GIL.
+What it writes is ordinary gzip HDF5.
+"""
+
+import math
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager, suppress
+from pathlib import Path
+from typing import Any
+
+import h5py
+import numpy as np
+from isal import isal_zlib
+
+from .arrays import Array
+from .errors import PsdbenchError
+from .files import atomic
+
+_DAMAGE: Any = (OSError, RuntimeError, ValueError, isal_zlib.error)  # isal's stub mistypes its own.
+
+
+@contextmanager
+def create(path: Path) -> Iterator[h5py.File]:
+    """A new file that appears at `path` only once it is complete."""
+    with atomic(path) as scratch:
+        file = h5py.File(scratch, "w")
+        try:
+            yield file
+        except BaseException:
+            # After a failed write, closing fails too and would hide the cause.
+            with suppress(OSError, RuntimeError):
+                file.close()
+            raise
+        file.close()
+
+
+def open_to_read(path: Path) -> h5py.File:
+    path.open("rb").close()  # For a missing or forbidden file, Python's message is the clear one.
+    if not h5py.is_hdf5(path):
+        raise PsdbenchError(f"{path} is not an HDF5 file")
+    try:
+        return h5py.File(path, "r")
+    except OSError as error:
+        raise PsdbenchError(f"{path} is truncated, damaged or being written: {error}") from error
+
+
+def pack(samples: Array) -> list[bytes]:
+    return [isal_zlib.compress(sample.data, 1) for sample in np.ascontiguousarray(samples)]
+
+
+class SampleWriter:
+    """Appends packed samples to a new array."""
+
+    def __init__(self, group: h5py.Group, name: str, count: int, example: Array) -> None:
+        shape = (count, *example.shape)
+        array = group.create_dataset(
+            name, shape, example.dtype, chunks=(1, *example.shape), compression="gzip"
+        )
+        self._id, self._corner, self._next = array.id, (0,) * example.ndim, 0
+
+    def append(self, chunks: Sequence[bytes]) -> None:
+        for index, chunk in enumerate(chunks, self._next):
+            self._id.write_direct_chunk((index, *self._corner), chunk)
+        self._next += len(chunks)
+
+
+class SampleReader:
+    """Reads samples of an array in any order."""
+
+    def __init__(self, array: h5py.Dataset) -> None:
+        self.shape: tuple[int, ...] = array.shape
+        self.dtype: np.dtype[np.generic] = array.dtype
+        self._array, self._id = array, array.id
+        self._packed = (
+            array.chunks == (1, *array.shape[1:])
+            and array.compression == "gzip"
+            and self._id.get_create_plist().get_nfilters() == 1
+            and self._id.get_space_status() != h5py.h5d.SPACE_STATUS_NOT_ALLOCATED
+        )
+
+    def read(self, indices: Sequence[int], first: int | None = None) -> Array:
+        """The samples at `indices`, each cut to its `first` entries (frames, usually)."""
+        shape = self.shape[1:] if first is None else (first, *self.shape[2:])
+        try:
+            if isinstance(indices, range) and indices.step == 1 and not self._packed:
+                return np.asarray(self._array[indices.start : indices.stop, :first])
+            samples = np.empty((len(indices), *shape), self.dtype)
+            for row, index in enumerate(indices):
+                samples[row] = self._sample(index)[:first]
+        except _DAMAGE as error:
+            where = f"{self._array.name} in {self._array.file.filename}"
+            raise PsdbenchError(f"{where} is damaged: {error}") from error
+        return samples
+
+    def _sample(self, index: int) -> Array:
+        if self._packed:
+            stored_raw, chunk = self._id.read_direct_chunk((index, *[0] * (len(self.shape) - 1)))
+            if not stored_raw:
+                size = math.prod(self.shape[1:]) * self.dtype.itemsize
+                content = isal_zlib.decompress(chunk, bufsize=size)
+                return np.frombuffer(content, self.dtype).reshape(self.shape[1:])
+        return np.asarray(self._array[index])

@@ -1,0 +1,58 @@
+"""What `psdbench list` prints."""
+
+from dataclasses import fields
+from pathlib import Path
+
+from tabulate import tabulate
+
+from . import registry
+from . import workdir as folders
+from .dataset import read_info
+from .errors import PsdbenchError
+from .files import StrPath
+from .reference import CANONICAL
+from .settings import BUDGETS
+from .table_formats import printable
+
+
+def list_everything(workdir: StrPath | None) -> str:
+    datasets = dict.fromkeys(registry.names("dataset"), "not generated")
+    datasets |= {path.stem: _describe_dataset(path) for path in folders.dataset_paths(workdir)}
+    runs = {
+        str(path): "finished" if any(path.glob("scores-*.json")) else "unfinished"
+        for path in folders.run_paths(workdir)
+    }
+    sections = {
+        "Datasets": datasets,
+        "Methods": dict.fromkeys(registry.names("method"), ""),
+        "Runs": runs or {"none yet": ""},
+    }
+    lines = []
+    for title, entries in sections.items():
+        width = max(map(len, entries), default=0)
+        rows = [printable(f"  {name:{width}}  {state}").rstrip() for name, state in entries.items()]
+        lines.append("\n".join([title, *rows]))
+    return "\n\n".join(lines)
+
+
+def list_settings(method: str) -> str:
+    kind = registry.find("method", method)
+    rows = [
+        [
+            entry.name,
+            *(kind.budgets.get(budget, {}).get(entry.name, entry.default) for budget in BUDGETS),
+            entry.metadata.get("help", ""),
+        ]
+        for entry in fields(kind.settings_type)
+    ]
+    return tabulate(rows, ["setting", *BUDGETS, "meaning"], disable_numparse=True)
+
+
+def _describe_dataset(path: Path) -> str:
+    try:
+        info = read_info(path)
+    except PsdbenchError as error:
+        return str(error)
+    canonical = "canonical" if info.fingerprint in CANONICAL else "not canonical"
+    size = f"{info.frames} frames of {info.width}×{info.height}"
+    return f"{info.counts['train']:,} training samples, {size}, seed {info.seed}, {canonical}"

@@ -1,0 +1,37 @@
+"""What results are set beside: the canonical datasets and the paper's figures."""
+
+from typing import NamedTuple
+
+CANONICAL = {
+    "0": "shapes",
+    "1": "digits",
+    "2": "nine-shapes",
+    "3": "squares",
+}
+"""The fingerprints of the built-in datasets at their defaults."""
+
+
+class PaperRow(NamedTuple):
+    method: str
+    iou: tuple[float, ...]
+    tree_accuracy: float | None
+
+
+PAPER = "Xu et al., ICLR 2019"
+PAPER_ROWS = {
+    "shapes": [
+        PaperRow("NEM", (0.368, 0.457, 0.348), None),
+        PaperRow("R-NEM", (0.540, 0.559, 0.583), None),
+        PaperRow("PSD", (0.935, 0.816, 0.905), 1.0),
+    ],
+    "digits": [
+        PaperRow("NEM", (0.470, 0.229, 0.322, 0.512, 0.295, 0.251), None),
+        PaperRow("R-NEM", (0.323, 0.416, 0.339, 0.448, 0.352, 0.326), None),
+        PaperRow("PSD", (0.750, 0.742, 0.739, 0.739, 0.472, 0.641), 1.0),
+    ],
+}
+PAPER_NOTES = {
+    "shapes": f"(paper): the figures of {PAPER}, on their own draw of these scenes.",
+    "digits": f"(paper): the figures of {PAPER}, on digit scenes that differ from ours: "
+    "a rough guide only.",
+}

@@ -1,0 +1,166 @@
+"""A run from start to end: train, predict, score, each step skipped if it is already done."""
+
+import platform
+import shutil
+from collections.abc import Mapping
+from dataclasses import asdict, replace
+from importlib.metadata import version
+from pathlib import Path
+from typing import Any
+
+import torch
+
+from . import checkpoints, devices, registry
+from .arrays import Array
+from .batches import Batch, Loader
+from .dataset import DatasetInfo
+from .errors import PsdbenchError, unknown
+from .files import StrPath, locked, write_json
+from .generation import check_limits, find_or_generate
+from .method import Method
+from .predictions import write_predictions
+from .progress import note, progress_bar
+from .results import RECORD, Record, Result, read_result, scores_path
+from .scoring import score
+from .settings import BUDGETS, Settings, Value, make_settings
+from .training import CHECKPOINT, Trainer
+
+MODEL = "model.safetensors"
+_PREDICTION_PIXELS = {"cpu": 2**17, "other": 2**21}  # A processor is fastest within its cache.
+
+
+def run(
+    method: str,
+    data: StrPath = "shapes",
+    *,
+    seed: int = 0,
+    budget: str = "standard",
+    settings: Mapping[str, Value] | None = None,
+    device: str = "auto",
+    split: str = "test",
+    force: bool = False,
+    workdir: StrPath | None = None,
+) -> Result:
+    """Train a method and score it on `split`. An unfinished run resumes; a finished one is read.
+
+    `force` discards what is in the run's folder and starts again.
+    """
+    chosen, changes = choose_settings(method, budget, settings or {})
+    target = devices.choose_device(device)
+    check_limits(seed=seed)
+    if split not in ("val", "test"):
+        raise unknown("split", split, ["val", "test"])
+    info = find_or_generate(data, workdir)
+    kind = registry.find("method", method)
+    record = Record.on(
+        info,
+        method=method,
+        seed=seed,
+        budget=budget,
+        settings=changes,
+        all_settings=asdict(chosen),
+        remark=kind.remark,
+        train_inputs=list(kind.train_inputs),
+        test_inputs=list(kind.test_inputs),
+        steps=chosen.steps,
+    )
+    folder = record.folder(workdir)
+    with locked(folder):
+        _claim(folder, record, force)
+        if scores_path(folder, split).exists():
+            note(f"{folder} is already finished")
+        else:
+            devices.tune(target)
+            if not (folder / MODEL).exists():
+                _train(folder, record, info, target)
+            (folder / CHECKPOINT).unlink(missing_ok=True)
+            predictions = folder / f"predictions-{split}.h5"
+            predict_split(load_model(folder, target), info, split, target, predictions)
+            write_json(scores_path(folder, split), score(predictions, info.path, split))
+        return read_result(folder, split)
+
+
+def choose_settings(
+    method: str, budget: str, overrides: Mapping[str, Value]
+) -> tuple[Settings, dict[str, Value]]:
+    """A run's settings, and those among them that differ from its budget's."""
+    kind: type[Method[Any]] = registry.find("method", method)
+    if budget not in BUDGETS:
+        raise unknown("budget", budget, BUDGETS)
+    base = kind.budgets.get(budget, {})
+    usual = asdict(make_settings(kind.settings_type, base))
+    chosen = make_settings(kind.settings_type, {**base, **overrides})
+    return chosen, {name: value for name, value in asdict(chosen).items() if value != usual[name]}
+
+
+def build_model(record: Record, device: torch.device) -> Method[Any]:
+    kind: type[Method[Any]] = registry.find("method", record.method)
+    height, width = record.size
+    model = kind(make_settings(kind.settings_type, record.all_settings), (height, width))
+    for module in model.modules():
+        if isinstance(module, torch.nn.Conv2d | torch.nn.ConvTranspose2d):
+            module.weight.data = module.weight.data.contiguous(memory_format=torch.channels_last)
+    return model.to(device)
+
+
+def load_model(folder: Path, device: torch.device) -> Method[Any]:
+    """The trained model of a run."""
+    if not (folder / RECORD).is_file():
+        raise PsdbenchError(f"{folder} is not a run's folder; `psdbench list` shows them")
+    if not (folder / MODEL).exists():
+        raise PsdbenchError(f"{folder} has no trained model; finish it with `psdbench run`")
+    model = build_model(Record.read(folder / RECORD), device)
+    checkpoints.restore(folder / MODEL, model)
+    return model.eval()
+
+
+def _claim(folder: Path, record: Record, force: bool) -> None:
+    """Make sure that whatever is in the folder belongs to this very run."""
+    if force and folder.exists():
+        # Moved first, so that a kill cannot leave half of the old run under the new one's name.
+        discarded = folder.with_name(f".{folder.name}.discarded")
+        shutil.rmtree(discarded, ignore_errors=True)
+        shutil.rmtree(folder.rename(discarded))
+    if not (folder / RECORD).exists():
+        if any(folder.glob("[!.]*")):
+            raise PsdbenchError(f"{folder} has no {RECORD}; add --force to replace it")
+        record.write(folder)
+    found = Record.read(folder / RECORD)
+    for key, what in (("fingerprint", "on other data"), ("all_settings", "with other settings")):
+        if getattr(found, key) != getattr(record, key):
+            raise PsdbenchError(f"{folder} was made {what}; move it, or add --force to replace it")
+
+
+def _train(folder: Path, record: Record, info: DatasetInfo, device: torch.device) -> None:
+    torch.manual_seed(record.seed)
+    model = build_model(record, device)
+    loader = Loader(info, "train", model.train_inputs, device)
+    trainer = Trainer(model, loader, record.seed, device, folder)
+    trainer.train(f"{record.method} on {record.dataset}, seed {record.seed}")
+    versions = {name: version(name) for name in ("psdbench", "torch", "numpy")}
+    replace(
+        record,
+        seconds=round(trainer.seconds, 1),
+        device=device.type,
+        hardware=devices.describe(device),
+        versions=versions | {"python": platform.python_version()},
+    ).write(folder)
+    checkpoints.save(folder / MODEL, {"model": model.state_dict()})
+
+
+@torch.inference_mode()
+def predict_split(
+    model: Method[Any], info: DatasetInfo, split: str, device: torch.device, path: Path
+) -> None:
+    """Write the model's prediction file for a split."""
+    pixels = _PREDICTION_PIXELS["cpu" if device.type == "cpu" else "other"]
+    size = max(1, pixels // (info.height * info.width))
+    batches = Loader(info, split, model.test_inputs, device).in_order(size)
+    with progress_bar(f"predicting {split}", info.counts[split], "images") as bar:
+
+        def labels_of(batch: Batch) -> Array:
+            labels = model.predict(batch).to("cpu", torch.uint8).numpy()
+            bar.update(len(labels))
+            return labels
+
+        write_predictions(path, map(labels_of, batches), model.tree(), model.matching, info, split)

@@ -1,0 +1,68 @@
+"""comotion's mathematics against SciPy, and that it and its ceiling learn."""
+
+import numpy as np
+import pytest
+import torch
+from hypothesis import given
+from hypothesis import strategies as st
+from scipy.stats import multivariate_normal
+
+import psdbench
+from psdbench.baselines.pixels import draw_pixels
+from psdbench.baselines.segmenter import Segmenter, SegmenterSettings
+from psdbench.baselines.velocities import likeliest_tree, pair_log_density
+from psdbench.trees import subtrees
+
+
+def test_the_density_of_a_pair_agrees_with_scipy():
+    random = np.random.default_rng(0)
+    factor, flows = random.normal(size=(3, 2, 6)), random.normal(size=(5, 4))
+    covariance = np.einsum("kar,lbr->klab", factor, factor)
+    found = pair_log_density(torch.tensor(flows), torch.tensor(covariance), noise=0.5)
+    for first, second in np.ndindex(3, 3):
+        both = np.vstack([factor[first], factor[second]])
+        expected = multivariate_normal(cov=both @ both.T + 0.25 * np.eye(4)).logpdf(flows)
+        np.testing.assert_allclose(found[:, first, second], expected + 2 * np.log(2 * np.pi))
+
+
+@given(seed=st.integers(0, 10**6), parts=st.integers(1, 10), freedom=st.sampled_from([1, 2]))
+def test_a_tree_is_recovered_from_the_covariance_that_it_causes(seed, parts, freedom):
+    random = np.random.default_rng(seed)
+    parents = [int(random.integers(-1, part)) for part in range(parts)]
+    own = random.normal(size=(parts, 2, freedom))
+    own *= random.uniform(4, 10, (parts, 1, 1)) / np.linalg.norm(own, axis=1, keepdims=True)
+    inherits = subtrees(parents)
+    covariance = np.einsum("ik,il,iar,ibr->klab", inherits, inherits, own, own)
+    assert likeliest_tree(covariance, noise=0.3).tolist() == parents
+
+
+def test_the_network_gives_the_same_at_chosen_pixels_as_everywhere():
+    torch.manual_seed(0)
+    network = Segmenter(SegmenterSettings(width=8)).eval()
+    frame, slots = torch.randint(256, (2, 22, 38, 3), dtype=torch.uint8), torch.tensor([0, 3, 4])
+    pixels = torch.randperm(22 * 38).expand(2, -1)
+    for chosen, everywhere in zip(
+        network(frame, slots, pixels), network(frame, slots), strict=True
+    ):
+        assert (chosen - everywhere[:, pixels[0]]).abs().max() < 0.1 * everywhere.std()
+
+
+def test_pixels_are_drawn_from_the_right_side_and_edges_more_often():
+    torch.manual_seed(0)
+    speed = torch.zeros(2, 20, 30)
+    speed[0, 5:15, 5:15] = 2
+    draw = draw_pixels(speed, 0.05, pairs=5000, edge_weight=3)
+    assert speed[0].flatten()[draw.foreground[0]].all()
+    assert not speed[0].flatten()[draw.background[0]].any()
+    assert draw.foreground_weight.tolist() == [2, 0]
+    counts = draw.foreground[0].bincount(minlength=600).view(20, 30)
+    assert counts[6:14, 6:14].sum() / 10_000 == pytest.approx(64 / (64 + 3 * 36), abs=0.02)
+
+
+@pytest.mark.parametrize("method", ["comotion", "supervised"])
+def test_it_finds_the_parts(method):
+    data = psdbench.generate("shapes", 3000, size=64)
+    scores = psdbench.run(method, data, settings={"steps": 500, "width": 24, "pairs": 64}).scores
+    assert scores["mean_iou"] > 0.9
+    assert scores["slots_used"] == 3
+    assert scores["tree_exact"] == (1 if method == "comotion" else None)

@@ -1,0 +1,111 @@
+"""Prediction files as people write them: scored right, or refused with the cause."""
+
+import json
+import zipfile
+
+import h5py
+import numpy as np
+import pytest
+
+import psdbench
+
+LABELS = np.zeros((20, 32, 32), np.uint8)
+MASKS = np.zeros((20, 3, 32, 32))
+
+
+@pytest.fixture(scope="module")
+def labels(shapes):
+    return np.roll(psdbench.load(shapes, "test")[:]["labels"][:, 0], 1, axis=1)
+
+
+def one_hot(labels):
+    return labels[:, None] == np.arange(1, 4)[:, None, None]
+
+
+def save_hdf5(path, **arrays):
+    with h5py.File(path, "w") as file:
+        for name, value in arrays.items():
+            file[name] = value
+
+
+@pytest.mark.parametrize(
+    ("save", "path"), [(np.savez, "p.npz"), (np.savez_compressed, "p.npz"), (save_hdf5, "p.h5")]
+)
+@pytest.mark.parametrize(
+    "rewrite",
+    [
+        lambda x: {"labels": x.astype(np.int64)},
+        lambda x: {"labels": x.astype(np.float32)},
+        lambda x: {"labels": x.astype(">i2")},
+        lambda x: {"labels": np.asfortranarray(x)},
+        lambda x: {"labels": x[..., None], "matching": "dataset", "my_notes": [1, 2]},
+        lambda x: {"masks": one_hot(x)},
+        lambda x: {"masks": one_hot(x) * np.uint8(255)},
+        lambda x: {"masks": one_hot(x)[..., None] * 0.3 + 0.35},
+    ],
+)
+def test_every_form_scores_the_same(shapes, labels, cli, save, path, rewrite):
+    save(path, parents=[-1, 0, 1], **rewrite(labels))
+    scores = json.loads(cli("score", path, "--data", shapes, "--format", "json"))
+    assert scores == psdbench.score({"labels": labels, "parents": [-1, 0, 1]}, shapes)
+    assert 0.5 < scores["mean_iou"] < 0.9
+
+
+@pytest.mark.parametrize(
+    ("arrays", "cause"),
+    [
+        (
+            {"labels": LABELS[:19]},
+            "shape (19, 32, 32), but the test split of shapes needs (20, 32, 32)",
+        ),
+        ({"labels": LABELS[:, :16, :16]}, "needs (20, 32, 32)"),
+        ({"labels": 3}, "shape ()"),
+        ({"masks": LABELS}, "needs (20, S, 32, 32)"),
+        ({"labels": LABELS + np.nan}, "labels holds nan"),
+        ({"labels": LABELS + 0.5}, "whole numbers"),
+        ({"labels": LABELS - 1.0}, "holds -1"),
+        ({"labels": LABELS + 65}, "from 0 to 64"),
+        ({"labels": LABELS + 3, "parents": [-1, 0]}, "last slot of parents"),
+        ({"labels": LABELS.astype(str)}, "must hold numbers"),
+        ({"labels": LABELS.astype(object)}, "must hold numbers"),
+        ({"masks": MASKS + np.nan}, "from nan"),
+        ({"masks": MASKS - 2.5}, "must lie in [0, 1]"),
+        ({"masks": np.zeros((20, 65, 32, 32), bool)}, "65 slots"),
+        ({"masks": MASKS, "matching": "image"}, "masks need dataset matching"),
+        ({"masks": MASKS, "labels": LABELS}, "not both"),
+        ({"masks": MASKS, "parents": [-1, 0]}, "there are 3 masks"),
+        ({"parents": [-1, 0]}, "there are 3 true parts"),
+        ({"parents": [-1, 2, 1]}, "cycle through slot 1"),
+        ({"parents": [0, 0, 0]}, "cycle through slot 0"),
+        ({"parents": [-1, 0, 3]}, "holds 3"),
+        ({"parents": np.zeros((5, 3))}, "(S,) or (20, S)"),
+        ({"labels": LABELS, "matching": "images"}, "did you mean 'image'"),
+        ({"labels": LABELS, "matching": np.array({"a": 1})}, "numbers or short text"),
+        ({"labels": LABELS, "fingerprint": "abc"}, "fingerprint 'abc'"),
+        ({"labels": LABELS, "split": "val"}, "for 'val', not 'test'"),
+        ({"Labels": LABELS, "parents": [-1, 0, 0]}, "did you mean 'labels'"),
+        ({"arr_0": LABELS}, "found 'arr_0'"),
+    ],
+)
+def test_bad_predictions_are_refused_with_the_cause(shapes, refused, arrays, cause):
+    np.savez("p.npz", **arrays)
+    assert cause in refused("score", "p.npz", "--data", shapes)
+
+
+def test_broken_files_are_refused(shapes, refused, workdir):
+    np.savez("whole.npz", labels=LABELS)
+    (workdir / "cut.npz").write_bytes((workdir / "whole.npz").read_bytes()[:5000])
+    np.save("bare.npy", LABELS)
+    assert "cut.npz is not a whole" in refused("score", "cut.npz", "--data", shapes)
+    assert "bare.npy is not a whole .npz" in refused("score", "bare.npy", "--data", shapes)
+    assert "absent.npz: No such file" in refused("score", "absent.npz", "--data", shapes)
+
+
+def test_absurd_sizes_are_refused_before_anything_is_read(shapes, refused):
+    header = {"descr": "<f8", "fortran_order": False, "shape": (10**6, 10**6, 10**3)}
+    with zipfile.ZipFile("huge.npz", "w") as archive, archive.open("labels.npy", "w") as member:
+        np.lib.format.write_array_header_1_0(member, header)
+    with h5py.File("huge.h5", "w") as file:
+        file.create_dataset("parents", (20, 10**12), "i8", chunks=(1, 1000))
+    assert "needs (20, 32, 32)" in refused("score", "huge.npz", "--data", shapes)
+    assert "1 to 64" in refused("score", "huge.h5", "--data", shapes)
