@@ -6,24 +6,25 @@ docs/comotion.md explains it.
 import math
 from dataclasses import dataclass
 
-import numpy as np
 import torch
 from torch import Tensor, nn
 
-from psdbench.arrays import Floats, Ints
+from psdbench.arrays import Ints
 from psdbench.batches import Batch
 from psdbench.method import Method, geometric, ramp
 from psdbench.settings import setting
 
 from .pixels import Draw, draw_pixels, values_at
 from .segmenter import BUDGETS, Segmenter, SegmenterSettings
-from .velocities import difference_covariance, likeliest_tree, pair_log_density
+from .velocities import likeliest_tree, pair_log_density
 
 _STILL = 0.05  # Pixels a frame; anything slower is background.
 _FIRST_SPEED = 9.0
 _FACTOR_GAIN = 70.0  # The factor is stored this much smaller, so that it learns faster.
 _UNUSED = 0.03  # Of the busiest slot's usage.
-_ALIKE = 0.04  # The variance of two velocities' difference, over the sum of their variances.
+_APART = 0.1  # Two flows differ if they are further apart than this share of their lengths.
+_RARELY = 0.3  # Of how often two slots would move apart if they were unrelated parts.
+_ALIKE = 0.25  # The relative difference up to which two covariances may be one part's.
 
 
 @dataclass(frozen=True)
@@ -55,9 +56,10 @@ class Comotion(Method[ComotionSettings]):
         factor[range(count), :, range(count)] += _FIRST_SPEED * directions
         self.factor = nn.Parameter(factor / _FACTOR_GAIN)
         self.alive = nn.Buffer(torch.ones(count, dtype=torch.bool))
-        # Running means: each slot's share of pixels, and of pairs inside it that move differently.
+        # Running means: each slot's share of pixels, and each two slots' share of pairs
+        # that move apart.
         self.usage = nn.Buffer(torch.full((count,), 1 / count))
-        self.discord = nn.Buffer(torch.zeros(count))
+        self.discord = nn.Buffer(torch.full((count, count), 1 / count**2))
 
     def hidden_layers(self) -> list[nn.Module]:
         return self.segmenter.hidden_layers()
@@ -103,36 +105,41 @@ class Comotion(Method[ComotionSettings]):
         return self.segmenter.labels(batch["frame"], self.slots)
 
     def tree(self) -> Ints:
-        return likeliest_tree(self._covariance_array(), self.settings.last_noise)
-
-    def _covariance_array(self) -> Floats:
-        return self.covariance().detach().cpu().double().numpy()
+        covariance = self.covariance().detach().cpu().double().numpy()
+        return likeliest_tree(covariance, self.settings.last_noise)
 
     def _track(self, draw: Draw, shares: Tensor, usage: Tensor, flows: Tensor) -> None:
+        first, second = flows.chunk(2, 2)
+        apart = (first - second).norm(dim=2) > _APART * (first.norm(dim=2) + second.norm(dim=2))
+        weights = apart * draw.foreground_weight[:, None] / apart.numel()
+        discord = torch.einsum("bp,bpk,bpl->kl", weights, *shares.unbind(2))
         slots = self.slots
-        differ = (flows[..., :2] - flows[..., 2:]).norm(dim=2, keepdim=True) > 1
+        both = slots[:, None], slots
         self.usage[slots] = self.usage[slots].lerp(usage, 0.05)
-        self.discord[slots] = self.discord[slots].lerp(draw.mean(shares.prod(2) * differ), 0.05)
+        self.discord[both] = self.discord[both].lerp((discord + discord.T) / 2, 0.05)
 
     def _drop_spare_slots(self) -> None:
-        """Drop slots that are hardly used, or that move as a busier one does."""
-        covariance, slots = self._covariance_array(), self.slots
-        usage, variance = self.usage[slots].cpu().numpy(), np.einsum("kkaa->k", covariance)
-        apart = np.einsum("klaa->kl", difference_covariance(covariance))
-        alike = apart < _ALIKE * (variance[:, None] + variance)
-        spare = (usage < _UNUSED * usage.max()) | (alike & (usage[:, None] < usage)).any(1)
-        self.alive[slots] = torch.from_numpy(~spare).to(slots.device)
+        """Drop slots that are hardly used, or that hold more of a busier slot's part."""
+        slots = self.slots
+        usage, own = self.usage[slots], self.covariance().diagonal().flatten(0, 1).T
+        together = self.discord[slots][:, slots] < _RARELY * usage[:, None] * usage
+        # Parts that never share a scene never move apart either, so compare how they move.
+        sizes = own.norm(dim=1)
+        alike = (own[:, None] - own).norm(dim=2) < _ALIKE * (sizes[:, None] + sizes)
+        copies = (together & alike & (usage[:, None] < usage)).any(1)
+        self.alive[slots[copies | (usage < _UNUSED * usage.max())]] = False
 
     def _split_worst_slot(self) -> None:
         """Copy the slot whose pixels most often move apart. Copies of one part merge again."""
         slots = self.slots
-        source = int(slots[(self.discord[slots] / self.usage[slots]).argmax()])
+        source = int(slots[(self.discord.diagonal()[slots] / self.usage[slots]).argmax()])
         target = int((~self.alive).nonzero()[0])
         self.segmenter.copy_slot(source, target)
         nudge = torch.randn_like(self.factor[0]) * 3 / math.sqrt(self.factor.shape[2])
         self.factor[target] = self.factor[source] + nudge / _FACTOR_GAIN
         self.usage[[source, target]] = self.usage[source] / 2
-        self.discord[[source, target]] = 0
+        self.discord[[source, target]] = self.discord[source] / 2
+        self.discord[:, [source, target]] = self.discord[:, [source]] / 2
         self.alive[target] = True
 
 

@@ -25,7 +25,7 @@ _GAIN = 3.0  # On outputs that should learn faster than the rest.
 
 @dataclass(frozen=True)
 class SegmenterSettings(Settings):
-    steps: int = override(Settings, "steps", 4000)
+    steps: int = override(Settings, "steps", 3000)
     muon_lr: float = override(Settings, "muon_lr", 0.03)
     weight_decay: float = override(Settings, "weight_decay", 0.02)
     slots: int = setting(16, "the most parts that can be found", low=1, high=MAX_SLOTS)

@@ -96,7 +96,7 @@ class PSD(TwoStagePSD[RecipeSettings]):
         terms = {"loss": flow_error + beta * kl, "flow_error": flow_error, "kl": kl}
         if in_stage_two:
             local = coarse[:, :, None] * velocities[..., None, None] + deformations
-            terms["local_motion"] = local_motion_penalty(local[:, self.active])
+            terms["local_motion"] = _overlapping_motion(local[:, self.active], coarse[:, self.active])
             terms["frame_error"] = self._frame_error(batch, predicted.detach())
             gamma = self._gamma(ramp(progress, settings.stage_two, 1))
             terms["loss"] = terms["loss"] + terms["frame_error"] + gamma * terms["local_motion"]
@@ -139,6 +139,15 @@ class PSD(TwoStagePSD[RecipeSettings]):
             encoder.bias[dead] = encoder.bias[sources] / 2 - 1
             self.direction[dead] = _unit_vectors(torch.rand(len(dead), device=dead.device))
             self.mean_kl[dead] = 2.5 * _DEAD_KL
+
+
+def _overlapping_motion(motions: Tensor, masks: Tensor) -> Tensor:
+    """The local-motion penalty, on the pixels that a part shares with another.
+
+    Charged everywhere, it would pay a parent to hide in the mask of a child that is absent.
+    """
+    others = (masks.sum(1, keepdim=True) - masks).detach().clamp(max=1)
+    return local_motion_penalty(motions * others[:, :, None])
 
 
 def _unit_vectors(half_turns: Tensor) -> Tensor:

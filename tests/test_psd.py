@@ -118,7 +118,6 @@ def test_the_papers_configuration_fits_a_few_scenes_in_both_stages():
     small = {"steps": 160, "batch_size": 4, "dimensions": 8, "decoder_width": 4, "lr": 5e-3}
     result = psdbench.run("psd-paper", psdbench.generate("shapes", 4), settings=small)
     log = read_log(result.record.folder("."))
-    print(log)
     assert ["kl" in row for row in log] == [True] * 4 + [False] * 4
     assert log[3]["flow_error"] < log[0]["flow_error"] / 2
     assert log[-1]["local_motion"] < log[4]["local_motion"]
