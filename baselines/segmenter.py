@@ -18,14 +18,14 @@ from psdbench.settings import Settings, override, setting
 
 from .pixels import as_rows, interpolate_at, patches_at
 
-BUDGETS = {"quick": {"steps": 600}, "long": {"steps": 40_000, "batch_size": 32, "width": 96}}
+BUDGETS = {"quick": {"steps": 500}, "long": {"steps": 40_000, "batch_size": 32, "width": 96}}
 _PATCH = 5
 _GAIN = 3.0  # On outputs that should learn faster than the rest.
 
 
 @dataclass(frozen=True)
 class SegmenterSettings(Settings):
-    steps: int = override(Settings, "steps", 3000)
+    steps: int = override(Settings, "steps", 2400)
     muon_lr: float = override(Settings, "muon_lr", 0.03)
     weight_decay: float = override(Settings, "weight_decay", 0.02)
     slots: int = setting(16, "the most parts that can be found", low=1, high=MAX_SLOTS)

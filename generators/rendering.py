@@ -8,7 +8,7 @@ No kernel uses `fastmath`, so that every processor gives the same bits.
 """
 
 import math
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 
 import numpy as np
@@ -19,6 +19,7 @@ from psdbench.jit import kernel
 from .description import Point
 from .sampling import Scenes
 
+_CACHED_PIXELS = 2**17
 _INVISIBLE = 1 / 1024  # Less coverage than this cannot change an 8-bit colour.
 
 
@@ -46,22 +47,29 @@ class Artwork:
         )
 
 
-def render(scenes: Scenes, artwork: Artwork, height: int, width: int) -> dict[str, Array]:
-    count, frames, parts, _ = scenes.position.shape
-    images = {
-        "frames": np.empty((count, frames, height, width, 3), np.uint8),
-        "flow": np.zeros((count, frames - 1, height, width, 2), np.float32),
-        "labels": np.zeros((count, frames, height, width), np.uint8),
-        "amodal": np.zeros((count, frames, height, width), np.min_scalar_type(2**parts - 1)),
-    }
-    _draw(
-        (images["frames"], images["flow"], images["labels"], images["amodal"]),
-        (scenes.background, scenes.colour, scenes.motion),
-        (scenes.item_part, scenes.item_shown, scenes.item_centre, scenes.item_size),
-        scenes.item_variant,
-        (artwork.corners, artwork.corner_start, artwork.sprites, artwork.sprite_start),
+def render(scenes: Scenes, artwork: Artwork, height: int, width: int) -> Iterator[dict[str, Array]]:
+    """The scenes' images, a few scenes at a time."""
+    total, frames, parts, _ = scenes.position.shape
+    step, bits = (
+        max(1, _CACHED_PIXELS // (frames * height * width)),
+        np.min_scalar_type(2**parts - 1),
     )
-    return images
+    for first in range(0, total, step):
+        count = min(step, total - first)
+        images = {
+            "frames": np.empty((count, frames, height, width, 3), np.uint8),
+            "flow": np.zeros((count, frames - 1, height, width, 2), np.float32),
+            "labels": np.zeros((count, frames, height, width), np.uint8),
+            "amodal": np.zeros((count, frames, height, width), bits),
+        }
+        _draw(
+            (images["frames"], images["flow"], images["labels"], images["amodal"]),
+            first,
+            (scenes.background, scenes.colour, scenes.motion, scenes.item_variant),
+            (scenes.item_part, scenes.item_shown, scenes.item_centre, scenes.item_size),
+            (artwork.corners, artwork.corner_start, artwork.sprites, artwork.sprite_start),
+        )
+        yield images
 
 
 Four = tuple[Array, Array, Array, Array]
@@ -69,18 +77,17 @@ Box = tuple[int, int, int, int]  # left, top, right, bottom; the last two are ex
 
 
 @kernel
-def _draw(
-    images: Four, scenes: tuple[Array, Array, Array], items: Four, variant: Array, artwork: Four
-) -> None:
-    frames, flow, labels, amodal = images
-    background, colour, motion = scenes
+def _draw(images: Four, first: int, scenes: Four, items: Four, artwork: Four) -> None:
+    background, colour, motion, variant = scenes
     item_part, shown, centre, size = items
     corners, corner_start, sprites, sprite_start = artwork
-    count, length, height, width = labels.shape
-    coverage = np.zeros((height, width + 2))
-    for n in range(count):
+    count, length, height, width, _ = images[0].shape
+    coverage = np.empty((height, width + 2))
+    for n in range(first, first + count):
+        frames, flow = images[0][n - first], images[1][n - first]
+        labels, amodal = images[2][n - first], images[3][n - first]
         for t in range(length):
-            _fill(frames[n, t], background[n])
+            _fill(frames[t], background[n])
             for item, part in enumerate(item_part):
                 if not shown[n, item]:
                     continue
@@ -92,11 +99,9 @@ def _draw(
                     choices = sprites[sprite_start[part] : sprite_start[part + 1]]
                     sprite = choices[int(variant[n, item] * len(choices))]
                     box = _cover_sprite(coverage, sprite, x, y, size[n, item])
-                _paint(
-                    frames[n, t], labels[n, t], amodal[n, t], coverage, box, part, colour[n, part]
-                )
+                _paint(frames[t], labels[t], amodal[t], coverage, box, part, colour[n, part])
                 if t + 1 < length:
-                    _paint_flow(flow[n, t], coverage, box, motion[n, t, part])
+                    _paint_flow(flow[t], coverage, box, motion[n, t, part])
 
 
 @kernel

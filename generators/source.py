@@ -1,5 +1,6 @@
 """A description, joined to the sampler and the renderer."""
 
+from collections.abc import Iterator
 from dataclasses import asdict
 from pathlib import Path
 from typing import Any
@@ -44,14 +45,10 @@ class SceneSource:
         seed, frames, size = self.options.seed, self.options.frames, self.options.size
         return sample_scenes(self.description, seed, split, indices, frames, size)
 
-    def samples(self, split: str, indices: range) -> dict[str, Array]:
+    def stream(self, split: str, indices: range) -> Iterator[dict[str, Array]]:
         scenes = self.scenes(split, indices)
-        return {
-            **render(scenes, self.artwork[split], self.options.size, self.options.size),
-            "present": scenes.present,
-            "position": scenes.position,
-            "local_motion": scenes.local_motion,
-        }
+        yield {name: getattr(scenes, name) for name in ("present", "position", "local_motion")}
+        yield from render(scenes, self.artwork[split], self.options.size, self.options.size)
 
 
 def _without_unset(fields: list[tuple[str, Any]]) -> dict[str, Any]:

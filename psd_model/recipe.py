@@ -32,7 +32,7 @@ _DEAD_KL = 0.02
 
 @dataclass(frozen=True)
 class RecipeSettings(TwoStageSettings):
-    steps: int = override(TwoStageSettings, "steps", 3000)
+    steps: int = override(TwoStageSettings, "steps", 2400)
     width: int = setting(48, "channels of the image encoder's finest level", low=4, high=1024)
     first_beta: float = setting(0.035, "weight of the KL at the start", low=1e-6)
     last_beta: float = setting(0.02, "weight of the KL from the end of stage 1", low=1e-6)
@@ -96,7 +96,9 @@ class PSD(TwoStagePSD[RecipeSettings]):
         terms = {"loss": flow_error + beta * kl, "flow_error": flow_error, "kl": kl}
         if in_stage_two:
             local = coarse[:, :, None] * velocities[..., None, None] + deformations
-            terms["local_motion"] = _overlapping_motion(local[:, self.active], coarse[:, self.active])
+            terms["local_motion"] = _overlapping_motion(
+                local[:, self.active], coarse[:, self.active]
+            )
             terms["frame_error"] = self._frame_error(batch, predicted.detach())
             gamma = self._gamma(ramp(progress, settings.stage_two, 1))
             terms["loss"] = terms["loss"] + terms["frame_error"] + gamma * terms["local_motion"]

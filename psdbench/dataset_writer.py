@@ -1,11 +1,12 @@
 """Streaming a source of samples into a dataset file."""
 
 import json
-from collections import deque
+from collections import defaultdict, deque
 from collections.abc import Iterable, Iterator
 from concurrent.futures import Future, ThreadPoolExecutor
+from dataclasses import dataclass, field
 from pathlib import Path
-from typing import Any, NamedTuple, Protocol, TypeVar
+from typing import Any, Protocol, TypeVar
 
 import h5py
 import numpy as np
@@ -18,8 +19,7 @@ from .memory import reuse_freed_memory
 from .progress import progress_bar
 
 _IMAGES = ("frames", "flow", "labels", "amodal")  # The other arrays are too small to compress.
-_BLOCK_BYTES = 2**23
-_BYTES_BEING_MADE = 2**28  # Bounds memory on machines with many cores.
+_BLOCK_BYTES = 2**26  # Before compression.
 
 T = TypeVar("T")
 
@@ -32,15 +32,31 @@ class Source(Protocol):
     spec: dict[str, Any]
     """Everything but the seed that decides the content, as JSON."""
 
-    def samples(self, split: str, indices: range) -> dict[str, Array]:
-        """The arrays of the dataset format for these samples. Called from several threads."""
+    def stream(self, split: str, indices: range) -> Iterable[dict[str, Array]]:
+        """The arrays of the dataset format for these samples. Called from several threads.
+
+        An array may come in several consecutive runs of samples. Short runs are compressed while
+        they are still in the processor's cache.
+        """
 
 
-class _Piece(NamedTuple):
-    """One array of a block of samples, ready to be written."""
+def gather(source: Source, split: str, indices: range) -> dict[str, Array]:
+    """A source's samples as whole arrays."""
+    runs = defaultdict(list)
+    for arrays in source.stream(split, indices):
+        for name, samples in arrays.items():
+            runs[name].append(samples)
+    return {name: np.concatenate(samples) for name, samples in runs.items()}
 
-    content: list[bytes] | Array
-    digest: bytes
+
+@dataclass
+class _Block:
+    """Consecutive samples, ready to be written."""
+
+    indices: range
+    chunks: dict[str, list[bytes]] = field(default_factory=lambda: defaultdict(list))
+    tables: dict[str, list[Array]] = field(default_factory=lambda: defaultdict(list))
+    digests: dict[str, list[bytes]] = field(default_factory=lambda: defaultdict(list))
 
 
 def write_dataset(
@@ -50,12 +66,13 @@ def write_dataset(
     fingerprint = xxhash.xxh3_64(json.dumps([source.part_names, source.parents]).encode())
     with hdf5.create(path) as file, progress_bar(name, sum(counts.values()), "samples") as bar:
         for split, count in counts.items():
-            examples = {key: array[0] for key, array in source.samples(split, range(1)).items()}
+            examples = {key: array[0] for key, array in gather(source, split, range(1)).items()}
             writer = _SplitWriter(file.create_group(split), count, examples)
             sample_bytes = sum(example.nbytes for example in examples.values())
-            for block in _blocks(source, split, count, sample_bytes, workers):
+            size = max(1, _BLOCK_BYTES // sample_bytes)
+            for block in _blocks(source, split, count, size, workers):
                 writer.append(block)
-                bar.update(len(block["frames"].content))
+                bar.update(len(block.indices))
             fingerprint.update(writer.digest())
         # Written last, so that the scratch file of a killed process does not open as a dataset.
         file.flush()
@@ -70,25 +87,27 @@ def write_dataset(
         )
 
 
-def _blocks(
-    source: Source, split: str, count: int, sample_bytes: int, workers: int
-) -> Iterator[dict[str, _Piece]]:
-    def make(indices: range) -> dict[str, _Piece]:
-        return {name: _piece(name, array) for name, array in source.samples(split, indices).items()}
-
-    size = max(1, _BLOCK_BYTES // sample_bytes)
-    workers = min(workers, max(1, _BYTES_BEING_MADE // (size * sample_bytes)))
+def _blocks(source: Source, split: str, count: int, size: int, workers: int) -> Iterator[_Block]:
     with ThreadPoolExecutor(workers) as pool:
-        jobs = (pool.submit(make, range(count)[at : at + size]) for at in range(0, count, size))
-        yield from _in_order(jobs, ahead=4 * workers)
+        starts = range(0, count, size)
+        jobs = (
+            pool.submit(_make_block, source, split, range(count)[at : at + size]) for at in starts
+        )
+        yield from _in_order(jobs, ahead=2 * workers)
 
 
-def _piece(name: str, samples: Array) -> _Piece:
-    samples = np.ascontiguousarray(samples)
-    if name not in _IMAGES:
-        return _Piece(samples, samples.tobytes())
-    # Hashing sample by sample makes the fingerprint independent of the size of the blocks.
-    return _Piece(hdf5.pack(samples), b"".join(xxhash.xxh3_64_digest(s.data) for s in samples))
+def _make_block(source: Source, split: str, indices: range) -> _Block:
+    block = _Block(indices)
+    for arrays in source.stream(split, indices):
+        for name, samples in arrays.items():
+            if name in _IMAGES:
+                # Hashing sample by sample makes the fingerprint independent of the blocks.
+                block.digests[name] += map(xxhash.xxh3_64_digest, np.ascontiguousarray(samples))
+                block.chunks[name] += hdf5.pack(samples)
+            else:
+                block.digests[name].append(samples.tobytes())
+                block.tables[name].append(samples)
+    return block
 
 
 def _in_order(jobs: Iterable[Future[T]], ahead: int) -> Iterator[T]:
@@ -104,7 +123,6 @@ def _in_order(jobs: Iterable[Future[T]], ahead: int) -> Iterator[T]:
 
 class _SplitWriter:
     def __init__(self, group: h5py.Group, count: int, examples: dict[str, Array]) -> None:
-        self._written = 0
         self._images, self._tables, self._hashes = {}, {}, {}
         for name, example in sorted(examples.items()):
             self._hashes[name] = xxhash.xxh3_64(f"{name} {example.dtype} {example.shape}".encode())
@@ -114,14 +132,13 @@ class _SplitWriter:
                 shape = (count, *example.shape)
                 self._tables[name] = group.create_dataset(name, shape, example.dtype)
 
-    def append(self, block: dict[str, _Piece]) -> None:
-        for name, (content, digest) in block.items():
-            self._hashes[name].update(digest)
-            if isinstance(content, list):
-                self._images[name].append(content)
-            else:
-                self._tables[name][self._written : self._written + len(content)] = content
-        self._written += len(block["frames"].content)
+    def append(self, block: _Block) -> None:
+        for name, chunks in block.chunks.items():
+            self._images[name].append(chunks)
+        for name, runs in block.tables.items():
+            self._tables[name][block.indices.start : block.indices.stop] = np.concatenate(runs)
+        for name, digests in block.digests.items():
+            self._hashes[name].update(b"".join(digests))
 
     def digest(self) -> bytes:
         return b"".join(running.digest() for running in self._hashes.values())

@@ -47,7 +47,8 @@ def open_to_read(path: Path) -> h5py.File:
 
 
 def pack(samples: Array) -> list[bytes]:
-    return [isal_zlib.compress(sample.data, 1) for sample in np.ascontiguousarray(samples)]
+    # Level 1 would take half as long again, for files half the size.
+    return [isal_zlib.compress(sample.data, 0) for sample in np.ascontiguousarray(samples)]
 
 
 class SampleWriter:

@@ -3,10 +3,10 @@
 from typing import NamedTuple
 
 CANONICAL = {
-    "0": "shapes",
-    "1": "digits",
-    "2": "nine-shapes",
-    "3": "squares",
+    "a52f6f3172afaa40": "shapes",
+    "ff0e1840357ad12b": "digits",
+    "5ced3f1558e4deac": "nine-shapes",
+    "b190a7d2dfcd3673": "squares",
 }
 """The fingerprints of the built-in datasets at their defaults."""
 

@@ -12,6 +12,7 @@ from torch.utils.data import DataLoader
 
 import psdbench
 from psdbench import PsdbenchError, dataset_writer, generators
+from psdbench.dataset_writer import gather
 from psdbench.generation import Options
 
 
@@ -43,7 +44,7 @@ def test_the_file_is_plain_hdf5_with_what_the_source_made():
         assert file.attrs["part_names"][0] == "square"
     source = generators.nine_shapes(Options(seed=4, frames=3, size=48))
     for (split, name), array in content(path).items():
-        assert np.array_equal(array, source.samples(split, range(len(array)))[name])
+        assert np.array_equal(array, gather(source, split, range(len(array)))[name])
         assert np.array_equal(array, psdbench.load(path, split)[:][name])
 
 

@@ -7,6 +7,7 @@ from hypothesis import strategies as st
 from PIL import Image, ImageDraw
 
 from psdbench import generators
+from psdbench.dataset_writer import gather
 from psdbench.generation import Options
 from psdbench.generators.rendering import Artwork, render
 from psdbench.generators.sampling import Scenes
@@ -47,7 +48,7 @@ def plain_coverage(source, scenes, n, t, item, size):
 @pytest.mark.parametrize("name", ["shapes", "digits", "nine_shapes", "squares"])
 def test_frames_and_masks_agree_with_the_plain_renderer(name):
     source = getattr(generators, name)(Options(size=96))
-    scenes, fast = source.scenes("test", range(4)), source.samples("test", range(4))
+    scenes, fast = source.scenes("test", range(4)), gather(source, "test", range(4))
     for n, t in np.ndindex(4, 2):
         frame = np.full((96, 96, 3), scenes.background[n], float)
         labels, amodal, borderline = np.zeros((3, 96, 96), int)
@@ -84,7 +85,7 @@ def place(outlines, centres, sizes, colours, height, width):
         item_size=np.array([sizes], float),
         item_variant=np.zeros((1, count)),
     )
-    images = render(scenes, Artwork.of(outlines, [[]] * count), height, width)
+    (images,) = render(scenes, Artwork.of(outlines, [[]] * count), height, width)
     return {name: array[0, 0] for name, array in images.items()}
 
 

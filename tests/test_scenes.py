@@ -8,6 +8,7 @@ from scipy.ndimage import binary_erosion, map_coordinates
 
 import psdbench
 from psdbench import generators
+from psdbench.dataset_writer import gather
 from psdbench.generation import Options
 from psdbench.generators.mnist import load_digits
 
@@ -22,7 +23,7 @@ def source(name, **options):
 @pytest.mark.parametrize("name", NAMES)
 def test_flow_is_the_sum_of_the_ancestors_local_motions(name, frames):
     scenes = source(name, frames=frames)
-    samples = scenes.samples("train", range(12))
+    samples = gather(scenes, "train", range(12))
     for n, t in np.ndindex(12, frames - 1):
         flow, labels = samples["flow"][n, t], samples["labels"][n, t]
         assert not flow[labels == 0].any()
@@ -39,7 +40,7 @@ def test_flow_is_the_sum_of_the_ancestors_local_motions(name, frames):
 @pytest.mark.parametrize("frames", [2, 7])
 @pytest.mark.parametrize("name", NAMES)
 def test_flow_warps_the_next_frame_onto_this_one(name, frames):
-    samples = source(name, frames=frames).samples("val", range(12))
+    samples = gather(source(name, frames=frames), "val", range(12))
     errors, landed = [], []
     for n, t in np.ndindex(12, frames - 1):
         labels, later = samples["labels"][n, t : t + 2]
