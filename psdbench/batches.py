@@ -13,7 +13,9 @@ from .arrays import Ints
 from .dataset import DatasetInfo, Split
 from .errors import PsdbenchError, unknown
 
-Input = Literal["frame", "next_frame", "sequence", "flow", "position", "labels"]
+Input = Literal[
+    "frame", "next_frame", "sequence", "flow", "part_count", "present", "position", "labels"
+]
 Batch = Mapping[Input, Tensor]
 
 
@@ -27,6 +29,8 @@ _ORIGINS: dict[Input, _Origin] = {
     "next_frame": _Origin("frames", 1),  # B,H,W,3 uint8
     "sequence": _Origin("frames", None),  # B,T,H,W,3 uint8
     "flow": _Origin("flow", 0),  # B,H,W,2 float32
+    "part_count": _Origin("present", None),  # K, as a single number
+    "present": _Origin("present", None),  # B,K bool; ground truth
     "position": _Origin("position", None),  # B,T,K,2 float32; ground truth
     "labels": _Origin("labels", 0),  # B,H,W uint8; ground truth
 }
@@ -61,6 +65,8 @@ class Loader:
     def read(self, name: Input, indices: Sequence[int]) -> Tensor:
         if name not in self.inputs:
             raise PsdbenchError(f"the method asked for {name!r}, which it does not declare")
+        if name == "part_count":
+            return torch.tensor(len(self._split.info.part_names))
         started = time.perf_counter()
         array, frame = _ORIGINS[name]
         values = self._split.read(array, indices, None if frame is None else frame + 1)

@@ -10,7 +10,7 @@ from typing import Any
 import click
 
 from .errors import PsdbenchError
-from .settings import BUDGETS
+from .settings import BUDGETS, parse_changes
 
 PATH = click.Path(path_type=Path)
 
@@ -127,9 +127,7 @@ def run(
     from .table_formats import format_tables
     from .tables import make_tables
 
-    if malformed := [change for change in changes if "=" not in change]:
-        raise PsdbenchError(f"--set needs NAME=VALUE, not {malformed[0]!r}")
-    settings = dict(change.split("=", 1) for change in changes)
+    settings = parse_changes(changes)
     # A typing error in the last name should not surface hours later.
     devices.choose_device(options["device"])
     for method in methods:
@@ -242,19 +240,63 @@ def show(
 ) -> None:
     """Draw a dataset's frames, flow, masks and tree."""
     from .dataset import Split
-    from .files import refuse_to_overwrite
+    from .files import check_output
     from .generation import find_or_generate
     from .pictures import contact_sheet, save_picture
     from .workdir import root
 
     if out is not None:
-        if out.suffix.lower() != ".png":
-            raise PsdbenchError(f"--out must end in .png, unlike {out}")
-        refuse_to_overwrite(out, force)
+        check_output(out, [".png"], force)
     info = find_or_generate(name, workdir)
     out = out or root(workdir) / "pictures" / f"{info.path.stem}.png"
     save_picture(contact_sheet(Split(info, split), samples), out)
     click.echo(out)
+
+
+@main.command("vector-analysis")
+@click.argument("tracks")
+@click.option("--format", "form", type=click.Choice(["text", "json"]), default="text")
+@click.option(
+    "--set",
+    "changes",
+    multiple=True,
+    metavar="NAME=VALUE",
+    help="Change max_depth, gamma, alpha, rho, tau, lam or sigma2.",
+)
+@click.option("--draw", "figure", type=PATH, help="Draw each node's flow field: PNG, PDF or SVG.")
+@click.option("--frame", default=0, help="The frame to draw, counted from 0.")
+@click.option("--seed", type=click.IntRange(0), default=0, help="For the search.")
+@click.option("--restarts", type=click.IntRange(1), default=30, help="Of the search.")
+@click.option("--force", is_flag=True, help="Replace the file that --draw names.")
+def vector_analysis(
+    tracks: str,
+    form: str,
+    changes: tuple[str, ...],
+    figure: Path | None,
+    frame: int,
+    force: bool,
+    **search: int,
+) -> None:
+    """Find the most probable motion tree of a dot display.
+
+    TRACKS is a CSV file with the columns frame, dot, x and y; a JSON file with positions and
+    velocities; or one of johansson, johansson-two-dots, duncker, duncker-rim, transparency and
+    motion-contrast.
+    """
+    from dataclasses import asdict
+
+    from .files import check_output
+    from .vector_analysis import analyse, read_display, report
+
+    if figure:
+        check_output(figure, report.FIGURE_FORMATS, force)
+    display = read_display(tracks, parse_changes(changes))
+    report.note_poor_scale(display)
+    analysis = analyse(display, **search)
+    if figure:
+        report.draw(display, analysis.paths, frame, figure)
+    as_json = json.dumps({"dots": report.dot_names(display), **asdict(analysis)})
+    click.echo(as_json if form == "json" else report.describe(display, analysis))
 
 
 @main.command("list")

@@ -2,7 +2,7 @@
 
 import json
 import os
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 from pathlib import Path
 from typing import Any
@@ -56,6 +56,13 @@ def locked(path: Path) -> Iterator[None]:
 def refuse_to_overwrite(path: Path, force: bool) -> None:
     if path.exists() and not force:
         raise PsdbenchError(f"{path} already exists; add --force to replace it")
+
+
+def check_output(path: Path, suffixes: Sequence[str], force: bool) -> None:
+    """Refuse, before any work is done, a file name that will not do."""
+    if path.suffix.lower() not in suffixes:
+        raise PsdbenchError(f"{path} must end in {' or '.join(suffixes)}")
+    refuse_to_overwrite(path, force)
 
 
 def json_bytes(content: Any) -> bytes:

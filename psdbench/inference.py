@@ -27,7 +27,7 @@ def predict(
     target = devices.choose_device(device)
     model = load_model(run, target)
     if set(model.test_inputs) != {"frame"}:
-        raise PsdbenchError(f"{run} needs {', '.join(model.test_inputs)}, not a single image")
+        raise PsdbenchError(f"the method of {run} does not segment single images")
     parents = model.tree()
     tree = {"parents": None if parents is None else parents.tolist()}
     outputs = _outputs(images, out)

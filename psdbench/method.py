@@ -25,6 +25,8 @@ class Method(nn.Module, Generic[S]):
     train_inputs: ClassVar[tuple[Input, ...]] = ("frame", "flow")
     test_inputs: ClassVar[tuple[Input, ...]] = ("frame",)
     matching: ClassVar[Matching] = "dataset"
+    segments: ClassVar[bool] = True
+    """False if the method gives a tree over the true parts, and no masks."""
     remark: ClassVar[str] = ""
     """Stands beside the method's name in tables."""
 

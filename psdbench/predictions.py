@@ -159,18 +159,19 @@ def _clean_masks(block: Array) -> Array:
 
 def write_predictions(
     path: Path,
-    labels: Iterable[Array],
+    labels: Iterable[Array] | None,
     parents: Ints | None,
     matching: Matching,
     info: DatasetInfo,
     split: str,
 ) -> None:
-    """Stream blocks of label images into a prediction file."""
+    """Stream blocks of uint8 label images into a prediction file."""
     with hdf5.create(path) as file:
-        example = np.empty((info.height, info.width), np.uint8)
-        writer = hdf5.SampleWriter(file, "labels", info.counts[split], example)
-        for block in labels:
-            writer.append(hdf5.pack(block.astype(np.uint8, copy=False)))
+        if labels is not None:
+            example = np.empty((info.height, info.width), np.uint8)
+            writer = hdf5.SampleWriter(file, "labels", info.counts[split], example)
+            for block in labels:
+                writer.append(hdf5.pack(block))
         if parents is not None:
             file["parents"] = parents
         file["matching"], file["fingerprint"], file["split"] = matching, info.fingerprint, split

@@ -35,7 +35,7 @@ class Record:
     test_inputs: list[str] | None = None
     steps: int | None = None
     seconds: float | None = None
-    """Spent on training steps."""
+    """Spent on training and preparing the read-out."""
     device: str | None = None
     hardware: str | None = None
     versions: dict[str, str] = field(default_factory=dict)

@@ -163,4 +163,5 @@ def predict_split(
             bar.update(len(labels))
             return labels
 
-        write_predictions(path, map(labels_of, batches), model.tree(), model.matching, info, split)
+        labels = map(labels_of, batches) if model.segments else None
+        write_predictions(path, labels, model.tree(), model.matching, info, split)

@@ -1,17 +1,20 @@
 """A method's settings: defaults, then a budget's changes, then the user's."""
 
 import math
-from collections.abc import Mapping
+from collections.abc import Iterable, Mapping
 from dataclasses import dataclass, field, fields
-from typing import Any, TypeVar
+from typing import TYPE_CHECKING, Any, TypeVar
 
 from .errors import PsdbenchError, unknown
+
+if TYPE_CHECKING:
+    from _typeshed import DataclassInstance
 
 BUDGETS = ("quick", "standard", "long")
 
 Value = bool | int | float | str
 T = TypeVar("T", bool, int, float, str)
-S = TypeVar("S", bound="Settings")
+S = TypeVar("S", bound="DataclassInstance")
 
 
 def setting(default: T, help: str, *, low: float | None = None, high: float | None = None) -> T:
@@ -39,6 +42,20 @@ class Settings:
     warmup: float = setting(0.05, "share of the steps over which rates rise", low=0, high=1)
     cooldown: float = setting(0.5, "share of the steps over which rates fall to 0", low=0, high=1)
     clip: float = setting(1.0, "largest gradient norm; 0 for no limit", low=0)
+
+
+@dataclass(frozen=True)
+class Untrained(Settings):
+    """The settings of a method that takes no training steps."""
+
+    steps: int = setting(0, "training steps", low=0, high=0)
+
+
+def parse_changes(changes: Iterable[str]) -> dict[str, str]:
+    """The values of `--set NAME=VALUE` options."""
+    if malformed := [change for change in changes if "=" not in change]:
+        raise PsdbenchError(f"--set needs NAME=VALUE, not {malformed[0]!r}")
+    return dict(change.split("=", 1) for change in changes)
 
 
 def make_settings(kind: type[S], values: Mapping[str, Value]) -> S:

@@ -18,6 +18,12 @@ class Spread(NamedTuple):
 
 Cell = Spread | str | None
 
+_INPUT_NAMES = {
+    "part_count": "number of parts",
+    "present": "presence",
+    "position": "true positions",
+    "labels": "true masks",
+}
 SCORE_COLUMNS = ("mean IoU", "tree accuracy")
 DETAIL_COLUMNS = ("seeds", "minutes", "trained on", "tested on", "matched per")
 
@@ -121,4 +127,5 @@ def _spread(values: list[float | None]) -> Spread | None:
 def _inputs(names: list[str] | None) -> str:
     if names is None:
         return "not declared"
-    return ", ".join(names).replace("frame, flow, next_frame", "frame pair, flow") or "nothing"
+    words = ", ".join(_INPUT_NAMES.get(name, name) for name in names)
+    return words.replace("frame, flow, next_frame", "frame pair, flow") or "nothing"

@@ -4,14 +4,15 @@ import csv
 import itertools
 import math
 import time
+from functools import cached_property
 from pathlib import Path
-from typing import Any
+from typing import Any, Protocol
 
 import torch
 from torch import Tensor
 
 from . import checkpoints
-from .batches import Loader
+from .batches import Batch
 from .errors import PsdbenchError
 from .files import atomic
 from .method import Method
@@ -23,19 +24,29 @@ CHECKPOINT_SECONDS = 20.0
 _LOG_STEPS = 20
 
 
+class Batches(Protocol):
+    seconds: float
+    """Spent on loading so far."""
+
+    def shuffled(self, size: int, seed: int, step: int) -> Batch: ...
+
+
 class Trainer:
     """Trains a method in a run's folder, from its checkpoint if there is one."""
 
     def __init__(
-        self, method: Method[Any], loader: Loader, seed: int, device: torch.device, folder: Path
+        self, method: Method[Any], loader: Batches, seed: int, device: torch.device, folder: Path
     ) -> None:
         self.method, self.loader, self.seed = method, loader, seed
         self.device, self.folder = device, folder
-        self.optimiser = Optimiser(method)
         self.step, self.seconds = 0, 0.0
         self.log: list[dict[str, float]] = []
         if (folder / CHECKPOINT).exists():
             self._resume()
+
+    @cached_property
+    def optimiser(self) -> Optimiser:
+        return Optimiser(self.method)  # Not before a step needs it: some methods have no weights.
 
     def train(self, label: str) -> None:
         settings, saved = self.method.settings, time.perf_counter()
@@ -50,11 +61,13 @@ class Trainer:
                     self._save()
                     saved = time.perf_counter()
         self.method.eval()
+        started = time.perf_counter()
         with torch.no_grad():
             self.method.calibrate(
                 self.loader.shuffled(settings.batch_size, self.seed, step)
                 for step in itertools.count(self.step)
             )
+        self.seconds += time.perf_counter() - started
 
     def _take_steps(self, count: int) -> dict[str, float]:
         """Train for `count` steps and return their row of the log."""
