@@ -17,7 +17,7 @@ from psdbench.settings import Untrained, override, setting
 @dataclass(frozen=True)
 class ColourSettings(Untrained):
     slots: int = setting(24, "the most clusters in an image", low=1, high=MAX_SLOTS)
-    tolerance: float = setting(16.0, "how far a pixel may be from its cluster", low=0)
+    tolerance: float = setting(4.0, "how far a pixel may be from its cluster", low=0)
 
 
 @dataclass(frozen=True)

@@ -70,7 +70,7 @@ class Segmenter(nn.Module):
             refined = _outputs(self.refine, slots, hidden)
             foreground = _GAIN * self.foreground(hidden)[..., 0].float()
         logits = (votes + refined).float()
-        # Used from the start, colour would sort parts by their colour and not by what they are.
+        # Used from the start, colour could sort parts by their colour and not by what they are.
         if strength := ramp(progress, self._affinity_from, self._affinity_from + 0.05):
             logits = logits - strength * self.affinity(
                 colours, features, cell_votes, hidden, pixels

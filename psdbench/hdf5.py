@@ -78,7 +78,6 @@ class SampleReader:
             array.chunks == (1, *array.shape[1:])
             and array.compression == "gzip"
             and self._id.get_create_plist().get_nfilters() == 1
-            and self._id.get_space_status() != h5py.h5d.SPACE_STATUS_NOT_ALLOCATED
         )
 
     def read(self, indices: Sequence[int], first: int | None = None) -> Array:
@@ -97,8 +96,9 @@ class SampleReader:
 
     def _sample(self, index: int) -> Array:
         if self._packed:
-            stored_raw, chunk = self._id.read_direct_chunk((index, *[0] * (len(self.shape) - 1)))
-            if not stored_raw:
+            # A chunk that was never written, or is stored raw or damaged, is left to HDF5.
+            with suppress(*_DAMAGE):
+                _, chunk = self._id.read_direct_chunk((index, *[0] * (len(self.shape) - 1)))
                 size = math.prod(self.shape[1:]) * self.dtype.itemsize
                 content = isal_zlib.decompress(chunk, bufsize=size)
                 return np.frombuffer(content, self.dtype).reshape(self.shape[1:])

@@ -12,7 +12,7 @@ from .errors import PsdbenchError
 from .files import StrPath
 from .reference import CANONICAL
 from .settings import BUDGETS
-from .table_formats import printable
+from .text import printable
 
 
 def list_everything(workdir: StrPath | None) -> str:

@@ -10,6 +10,7 @@ from tabulate import tabulate
 
 from .scoring import Scores
 from .tables import DETAIL_COLUMNS, SCORE_COLUMNS, Cell, Spread, Table
+from .text import printable
 
 _LATEX = str.maketrans(
     {character: f"\\{character}" for character in "&%$#_{}"}
@@ -34,11 +35,6 @@ def format_scores(scores: Scores) -> str:
             shown = _shown(Spread(entry) if isinstance(entry, float) else cast(Cell, entry))
             rows.append([printable(f"{name} {part}"), shown])
     return tabulate(rows, tablefmt="plain", disable_numparse=True)
-
-
-def printable(text: str) -> str:
-    """Text that stays on one line and cannot steer a terminal."""
-    return "".join(character if character.isprintable() else " " for character in text)
 
 
 def _shown(cell: Cell) -> str:

@@ -109,3 +109,11 @@ def test_absurd_sizes_are_refused_before_anything_is_read(shapes, refused):
         file.create_dataset("parents", (20, 10**12), "i8", chunks=(1, 1000))
     assert "needs (20, 32, 32)" in refused("score", "huge.npz", "--data", shapes)
     assert "1 to 64" in refused("score", "huge.h5", "--data", shapes)
+
+
+def test_images_that_were_never_written_are_background(shapes, labels):
+    with h5py.File("p.h5", "w") as file:
+        array = file.create_dataset("labels", labels.shape, "u1", chunks=(1, 32, 32), compression=4)
+        array[:10] = labels[:10]
+    half = np.concatenate([labels[:10], LABELS[10:]])
+    assert psdbench.score("p.h5", shapes) == psdbench.score({"labels": half}, shapes)

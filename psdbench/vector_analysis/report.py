@@ -8,7 +8,7 @@ import numpy as np
 from ..errors import PsdbenchError
 from ..files import atomic
 from ..progress import note
-from ..table_formats import printable
+from ..text import printable
 from ..trees import ROOT, outline
 from .model import Display, Tree, component_fields, members
 from .search import Analysis
@@ -65,7 +65,7 @@ def draw(display: Display, tree: Tree, frame: int, path: Path) -> None:
 
     parents, inside = _parents(tree), members(tree) > 0
     rows, columns = len(parents) // _PANELS_A_ROW + 1, min(len(parents) + 1, _PANELS_A_ROW)
-    figure = Figure(figsize=(3 * columns, 3.2 * rows), layout="constrained")
+    figure = Figure(figsize=(3 * columns, 3.5 * rows), layout="constrained")
     arrows: dict[str, Any] = {"angles": "xy", "scale_units": "xy", "scale": 3.2 * speed / reach}
     for place, node in enumerate([None, *(node for node, _ in outline(parents))], 1):
         axes = figure.add_subplot(rows, columns, place, aspect="equal", xticks=[], yticks=[])

@@ -1,0 +1,101 @@
+"""What a release stored or published stays true. `stored/` holds a working folder per format."""
+
+import json
+import re
+import shutil
+from pathlib import Path
+
+import h5py
+import numpy as np
+import publish
+import pytest
+import torch
+
+import psdbench
+from psdbench import runs
+from psdbench.reference import CANONICAL
+from psdbench.results import Record, published_results, read_result
+
+ROOT = Path(__file__).parents[1]
+
+
+@pytest.fixture
+def stored(workdir):
+    return shutil.copytree(ROOT / "tests/stored/v1", workdir, dirs_exist_ok=True)
+
+
+def test_a_stored_dataset_opens_whole(stored):
+    fresh = psdbench.generate("shapes", 20, size=32, out="fresh.h5")
+    assert psdbench.load("shapes").info.fingerprint == psdbench.load(fresh).info.fingerprint
+    for split in ("train", "val", "test"):
+        np.testing.assert_equal(psdbench.load("shapes", split)[:], psdbench.load(fresh, split)[:])
+
+
+@pytest.mark.parametrize("method", ["psd", "comotion"])
+def test_a_stored_run_opens_and_predicts_as_it_did(stored, cli, method):
+    (folder,) = (stored / "runs/shapes" / method).glob("*-seed0")
+    predictions = folder / "predictions-test.h5"
+    assert psdbench.score(predictions) == read_result(folder).scores
+    model = runs.load_model(folder, torch.device("cpu"))
+    frame = torch.from_numpy(psdbench.load("shapes", "test")[:]["frames"][:, 0])
+    with h5py.File(predictions) as file:
+        assert file["labels"][:].any()
+        assert (model.predict({"frame": frame}).numpy() == file["labels"]).mean() > 0.98
+    assert method in [row["method"] for row in json.loads(cli("score", "--table", "--format=json"))]
+
+
+def test_a_stored_checkpoint_resumes(stored, capsys):
+    (folder,) = (stored / "runs/shapes/comotion").glob("*-seed1")
+    settings = Record.read(folder / "run.json").all_settings
+    assert psdbench.run("comotion", seed=1, settings=settings).scores is not None
+    assert "at step 40" in capsys.readouterr().err
+
+
+@pytest.mark.parametrize(
+    ("name", "fingerprint"),
+    [
+        ("digits", "4f12193aaad25035"),
+        ("nine-shapes", "737987cbc5a6c200"),
+        ("squares", "0f33894b570eab24"),
+    ],
+)
+def test_the_generator_gives_what_it_always_gave(name, fingerprint):
+    assert psdbench.load(psdbench.generate(name, 100)).info.fingerprint == fingerprint
+
+
+def test_the_default_dataset_is_the_canonical_one():
+    path = psdbench.generate("shapes")
+    assert CANONICAL[psdbench.load(path).info.fingerprint] == "shapes"
+    path.unlink()
+
+
+def test_published_runs_are_on_canonical_data_with_todays_settings():
+    results = published_results()
+    assert results
+    for record in (result.record for result in results):
+        assert CANONICAL[record.fingerprint] == record.dataset
+        settings, _ = runs.choose_settings(record.method, record.budget, {})
+        assert record.all_settings == vars(settings)
+
+
+def test_the_benchmark_page_shows_the_published_runs():
+    page = publish.PAGE.read_text(encoding="utf-8")
+    assert page == publish.refreshed(page), "run python benchmarks/publish.py"
+
+
+def test_published_runs_stand_beside_the_papers(cli):
+    table = cli("score", "--table", "--published", "--data", "shapes")
+    assert "PSD (paper)" in table
+    assert "psd (published)" in table
+    assert "digits" not in table
+
+
+@pytest.mark.parametrize("page", ["datasets.md", "scores.md"])
+def test_the_docs_examples_run(page):
+    psdbench.generate("shapes", 100)
+    (example,) = re.findall(r"```python\n(.*?)```", (ROOT / "docs" / page).read_text("utf-8"), re.S)
+    exec(example)
+    if page == "scores.md":
+        assert psdbench.score("mine.npz")["mean_iou"] > 0.8
+    else:
+        assert len(psdbench.load("small.h5")) == 1000
