@@ -33,9 +33,7 @@ class ComotionSettings(SegmenterSettings):
     last_noise: float = setting(0.3, "the same after two thirds of the steps", low=0.01)
     spread: float = setting(0.35, "early reward for using every slot", low=0)
     regroup_every: int = setting(60, "steps between merges and splits of slots", low=1)
-    split_until: float = setting(
-        0.5, "share of the steps after which no slot is split", low=0, high=1
-    )
+    split_until: float = setting(0.5, "share of the steps in which slots split", low=0, high=1)
 
 
 class Comotion(Method[ComotionSettings]):
@@ -74,9 +72,8 @@ class Comotion(Method[ComotionSettings]):
 
     def loss(self, batch: Batch, progress: float) -> dict[str, Tensor]:
         settings, flow = self.settings, batch["flow"]
-        draw = draw_pixels(
-            torch.hypot(*flow.unbind(3)), _STILL, settings.pairs, settings.edge_weight
-        )
+        speed = torch.hypot(*flow.unbind(3))
+        draw = draw_pixels(speed, _STILL, settings.pairs, settings.edge_weight)
         foreground, logits = self.segmenter(batch["frame"], self.slots, draw.pixels, progress)
         log_shares = logits[:, : 2 * settings.pairs].log_softmax(2).unflatten(1, (-1, 2))
         flows = values_at(flow, draw.foreground).view(len(flow), -1, 4)
@@ -86,6 +83,7 @@ class Comotion(Method[ComotionSettings]):
         joint = joint + log_shares[:, :, 0, :, None] + log_shares[:, :, 1, None, :]
         pairs = -draw.mean(_log_sum_exp(joint.flatten(2))) / 2
         moving = draw.foreground_loss(foreground)
+
         shares = log_shares.clamp(min=-20).exp()
         usage = draw.mean(shares.mean(2))
         self._track(draw, shares.detach(), usage.detach(), flows)

@@ -8,9 +8,11 @@ import sys
 from dataclasses import replace
 from pathlib import Path
 
+from tabulate import tabulate
+
 from psdbench.files import write_json
 from psdbench.reference import CANONICAL
-from psdbench.results import PUBLISHED, local_results, published_results
+from psdbench.results import PUBLISHED, Result, local_results, published_results
 from psdbench.table_formats import format_tables
 from psdbench.tables import make_tables
 
@@ -32,24 +34,28 @@ def refreshed(page: str) -> str:
     tables = format_tables(
         make_tables(replace(result, published=False) for result in results), "markdown"
     )
-    runs = [
-        "| data | method | budget | seed | mean IoU | exact tree | parts | FG-ARI | seconds |",
-        "|---" * 9 + "|",
-    ]
-    for result in results:
-        record, scores = result.record, result.scores
-        assert scores is not None
-        tree = {None: "–", 0.0: "no", 1.0: "yes"}[scores["tree_exact"]]
-        runs.append(
-            f"| {record.dataset} | {record.method} | {record.budget} | {record.seed} "
-            f"| {scores['mean_iou']:.4f} | {tree} "
-            f"| {scores['slots_used']:.0f} of {len(record.part_names)} "
-            f"| {scores['fg_ari']:.3f} | {record.seconds:.0f} |"
-        )
-    for name, content in (("tables", tables), ("runs", "\n".join(runs))):
+    columns = ["data", "method", "budget", "seed", "mean IoU", "exact tree", "slots", "seconds"]
+    rows = [_run_row(result) for result in results if result.record.steps]
+    runs = tabulate(rows, [*columns, "samples/s", "hardware"], "github", disable_numparse=True)
+    for name, content in (("tables", tables), ("runs", runs)):
         before, _, after = re.split(rf"<!-- /?{name} -->", page)
         page = f"{before}<!-- {name} -->\n{content}\n<!-- /{name} -->{after}"
     return page
+
+
+def _run_row(result: Result) -> list[object]:
+    record, scores = result.record, result.scores
+    assert scores and record.steps and record.seconds
+    has_masks = scores["mean_iou"] is not None
+    return [
+        *(record.dataset, record.method, record.budget, record.seed),
+        f"{scores['mean_iou']:.4f}" if has_masks else "–",
+        {None: "–", 0.0: "no", 1.0: "yes"}[scores["tree_exact"]],
+        f"{scores['slots_used']:.0f} for {len(record.part_names)}" if has_masks else "–",
+        round(record.seconds),
+        round(record.steps * int(record.all_settings["batch_size"]) / record.seconds),
+        record.hardware,
+    ]
 
 
 if __name__ == "__main__":

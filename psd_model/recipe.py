@@ -45,7 +45,7 @@ class PSD(TwoStagePSD[RecipeSettings]):
     """Parts, Structure and Dynamics (Xu et al., 2019), with a recipe that trains in minutes."""
 
     settings_type = RecipeSettings
-    budgets = {"quick": {"steps": 800}, "long": {"steps": 20_000, "batch_size": 32, "width": 96}}
+    budgets = {"quick": {"steps": 600}, "long": {"steps": 20_000, "batch_size": 32, "width": 96}}
 
     def __init__(self, settings: RecipeSettings, size: tuple[int, int]) -> None:
         super().__init__(settings, size)
@@ -57,10 +57,8 @@ class PSD(TwoStagePSD[RecipeSettings]):
         self.structure = StructuralDescriptor(dimensions, first_logit=-3, gain=30)
         self.image_decoder = ImageDecoder()
         self.direction = nn.Parameter(_unit_vectors(torch.arange(dimensions) / dimensions))
-        for values in (
-            self.kernel_decoder.weights[-1],
-            *self.motion_decoder.stack[-1].parameters(),
-        ):
+        nn.init.zeros_(self.kernel_decoder.weights[-1])
+        for values in self.motion_decoder.stack[-1].parameters():
             nn.init.zeros_(values)
 
     def hidden_layers(self) -> list[nn.Module]:
@@ -76,17 +74,15 @@ class PSD(TwoStagePSD[RecipeSettings]):
         beta = geometric(settings.first_beta, settings.last_beta, stage_one)
 
         masks = self.image_encoder(batch["frame"], colour=ramp(stage_one, 0.5, 0.7))
-        flow = F.adaptive_avg_pool2d(
-            batch["flow"].permute(0, 3, 1, 2), masks.shape[2:]
-        ).contiguous()
-        flow = flow * (_SIZE / max(self.size))
+        flow = F.adaptive_avg_pool2d(batch["flow"].permute(0, 3, 1, 2), masks.shape[2:])
+        flow = flow.contiguous() * (_SIZE / max(self.size))
+        # Whose velocity moves whose mask: each part's own, and in stage 2 its ancestors' too.
         carries = self.active.float().diag()
         if in_stage_two:
             carries = carries + self.structure(self.active)
         directions = F.normalize(self.direction) * _SPEED
-        latent, kl = self.sample_latent(
-            *self.motion_encoder(flow, masks, carries, directions, beta)
-        )
+        mean, log_variance = self.motion_encoder(flow, masks, carries, directions, beta)
+        latent, kl = self.sample_latent(mean, log_variance)
         velocities = latent[..., None] * directions
         coarse = F.avg_pool2d(masks, 2)
         deformations = self._deformations(coarse, latent)
@@ -96,19 +92,18 @@ class PSD(TwoStagePSD[RecipeSettings]):
         terms = {"loss": flow_error + beta * kl, "flow_error": flow_error, "kl": kl}
         if in_stage_two:
             local = coarse[:, :, None] * velocities[..., None, None] + deformations
-            terms["local_motion"] = _overlapping_motion(
-                local[:, self.active], coarse[:, self.active]
-            )
-            terms["frame_error"] = self._frame_error(batch, predicted.detach())
+            shared = _overlapping_motion(local[:, self.active], coarse[:, self.active])
+            frame_error = self._frame_error(batch, predicted.detach())
             gamma = self._gamma(ramp(progress, settings.stage_two, 1))
-            terms["loss"] = terms["loss"] + terms["frame_error"] + gamma * terms["local_motion"]
+            loss = terms["loss"] + frame_error + gamma * shared
+            terms |= {"loss": loss, "local_motion": shared, "frame_error": frame_error}
         return terms
 
     def _deformations(self, masks: Tensor, latent: Tensor) -> Tensor:
         """What the paper's path adds to each part's rigid motion. It starts at zero."""
         centred = F.pad(latent[..., None, None], (KERNEL // 2,) * 4)
         kernels = centred + 0.02 * self.kernel_decoder(latent)
-        motions: Tensor = self.motion_decoder(cross_convolve(masks, kernels))
+        motions = self.motion_decoder(cross_convolve(masks, kernels))
         return motions * (0.1 * self.active[:, None, None, None])
 
     def _frame_error(self, batch: Batch, flow: Tensor) -> Tensor:

@@ -185,27 +185,32 @@ def score(
     from .table_formats import format_scores, format_tables
     from .tables import make_tables
 
-    if predictions is None and (record or not (table or published)):
+    table = table or published
+    if predictions is None and (record or not table):
         raise PsdbenchError("name a prediction file" + ("" if record else ", or give --table"))
+    rows = []
     if predictions is not None:
         info = dataset.find(data or "shapes", workdir)
         scores = scoring.score(predictions, info.path, split)
+        label = results.Record.on(
+            info, method=record or predictions.stem, seed=seed, budget="recorded"
+        )
         if record:
-            results.record_scores(scores, record, info, split, seed, force, workdir)
-        if not (table or published) and form in ("json", "text"):
+            results.keep(label, scores, split, force, workdir)
+        if not table and form in ("json", "text"):
             click.echo(json.dumps(scores, indent=2) if form == "json" else format_scores(scores))
             return
-    found = results.select(data, split, published, workdir) if table or published else []
-    if predictions is not None and not (record and found):
-        name = record or predictions.stem
-        unkept = results.Record.on(info, method=name, seed=seed, budget="recorded")
-        found.append(results.Result(unkept, scores))
+        if not (table and record):  # Else the table has it already.
+            rows.append(results.Result(label, scores))
+    if table:
+        rows = results.select(data, split, published, workdir) + rows
     if form == "json":
-        click.echo(json.dumps([result.as_json() for result in found], indent=2))
-    elif found:
-        click.echo(format_tables(make_tables(found, split), form))
+        click.echo(json.dumps([row.as_json() for row in rows], indent=2))
+    elif rows:
+        click.echo(format_tables(make_tables(rows, split), form))
     else:
-        raise PsdbenchError("there are no runs to show; try `psdbench run psd` or --published")
+        on = f" on {data}" if data else ""
+        raise PsdbenchError(f"there are no runs to show{on}; try `psdbench run` or --published")
 
 
 @main.command()

@@ -6,7 +6,7 @@ from typing import Any, cast
 
 from . import workdir as folders
 from .dataset import DatasetInfo
-from .errors import PsdbenchError, unknown
+from .errors import PsdbenchError
 from .files import StrPath, locked, read_json, refuse_to_overwrite, write_json
 from .scoring import Scores, no_scores
 from .settings import Value
@@ -109,23 +109,11 @@ def select(
     if data is None:
         return results
     name = folders.dataset_path(data, workdir).stem
-    known = {result.record.dataset for result in results}
-    if known and name not in known:
-        raise unknown("dataset with results", name, known)
     return [result for result in results if result.record.dataset == name]
 
 
-def record_scores(
-    scores: Scores,
-    name: str,
-    info: DatasetInfo,
-    split: str = "test",
-    seed: int = 0,
-    force: bool = False,
-    workdir: StrPath | None = None,
-) -> Path:
+def keep(record: Record, scores: Scores, split: str, force: bool, workdir: StrPath | None) -> None:
     """Keep the scores of a user's prediction file as a row of the table."""
-    record = Record.on(info, method=name, seed=seed, budget="recorded")
     folder = record.folder(workdir)
     with locked(folder):
         refuse_to_overwrite(scores_path(folder, split), force)
@@ -135,7 +123,6 @@ def record_scores(
                 path.unlink()
         record.write(folder)
         write_json(scores_path(folder, split), scores)
-    return folder
 
 
 def _read_scores(path: Path) -> Scores:

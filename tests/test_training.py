@@ -128,6 +128,13 @@ def test_a_sweep_carries_on_past_a_failed_run(shapes, spawn):
     assert errors.splitlines()[-1].startswith("Error: 1 of 2 runs failed: psd-paper")
 
 
+@pytest.mark.parametrize("size", [16, 50])
+@pytest.mark.parametrize("method", ["psd", "comotion", "supervised"])
+def test_one_sample_of_an_awkward_size_trains(method, size):
+    data = psdbench.generate("digits", 1, size=size, frames=3)
+    assert (train(method, data, ".") / "scores-test.json").exists()
+
+
 def test_each_epoch_holds_every_sample_once(shapes):
     split = psdbench.load(shapes)
     loader = Loader(split.info, "train", ["position"], torch.device("cpu"))
