@@ -7,6 +7,7 @@ CANONICAL = {
     "ff0e1840357ad12b": "digits",
     "5ced3f1558e4deac": "nine-shapes",
     "b190a7d2dfcd3673": "squares",
+    "896bf423191af681": "shapes-t20",
 }
 """The fingerprints of the built-in datasets at their defaults."""
 

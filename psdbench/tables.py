@@ -86,7 +86,8 @@ def _row_key(result: Result) -> Hashable:
 
 def _paper_row(row: PaperRow) -> list[Cell]:
     tree = None if row.tree_accuracy is None else Spread(row.tree_accuracy)
-    scores = [*map(Spread, row.iou), Spread(fmean(row.iou)), tree]
+    mean = fmean(row.iou) + 1e-12  # So that 0.6805 rounds up, as it does on paper.
+    scores = [*map(Spread, row.iou), Spread(mean), tree]
     return [f"{row.method} (paper)", *scores, *[None] * len(DETAIL_COLUMNS)]
 
 

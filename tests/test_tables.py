@@ -42,7 +42,7 @@ def test_seeds_are_averaged_beside_the_papers_rows():
 
 def test_the_papers_digits_are_called_a_rough_guide():
     shown = lines(result(0.5, fingerprint=FINGERPRINTS["digits"], part_names=list("012345")))
-    assert shown[6].startswith("PSD (paper) 0.750 0.742 0.739 0.739 0.472 0.641 0.68")
+    assert shown[6].startswith("PSD (paper) 0.750 0.742 0.739 0.739 0.472 0.641 0.681")
     assert "rough guide" in shown[-1]
 
 

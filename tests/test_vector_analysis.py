@@ -145,6 +145,7 @@ def test_tracks_as_spreadsheets_save_them(cli, text):
     ("name", "text", "cause"),
     [
         ("t.csv", CSV.replace("1,1,1,0.75\n", ""), "frame 1, dot '1' is missing"),
+        ("t.csv", CSV.replace("1,2,1,1", "1,two,1,1"), "dot 'two' appears only once"),
         ("t.csv", CSV + "1,2,5,5\n", "line 8 repeats frame 1, dot '2'"),
         ("t.csv", CSV + "3,0,0,0\n3,1,0,0\n3,2,0,0\n", "frame 2 is missing for every dot"),
         ("t.csv", CSV.replace("0.75", "n/a"), "(frame 1, dot '1') has 'n/a' for y"),
@@ -165,6 +166,11 @@ def test_tracks_as_spreadsheets_save_them(cli, text):
 def test_bad_tracks_are_refused_with_the_cause(refused, name, text, cause):
     Path(name).write_text(text)
     assert cause in refused("vector-analysis", name)
+
+
+def test_a_name_is_the_same_however_its_accents_are_encoded():
+    Path("t.csv").write_text("frame,dot,x,y\n0,\u00e9,0,0\n1,e\u0301,1,0\n", encoding="utf-8")
+    assert read_display("t.csv").names == ("\u00e9",)
 
 
 def test_parameters_can_be_changed_and_the_fields_drawn(cli, refused):

@@ -4,6 +4,8 @@ import csv
 import io
 import math
 import re
+import unicodedata
+from collections import Counter
 from collections.abc import Iterator, Mapping
 from dataclasses import asdict, replace
 from pathlib import Path
@@ -61,8 +63,8 @@ def _from_json(path: Path) -> Display:
 
 def _from_csv(path: Path) -> Display:
     try:
-        rows = list(_rows(path.read_text(encoding="utf-8-sig")))
-        return _from_rows(rows)
+        text = unicodedata.normalize("NFC", path.read_text(encoding="utf-8-sig"))
+        return _from_rows(list(_rows(text)))
     except UnicodeDecodeError as error:
         raise PsdbenchError(f"{path} is not UTF-8 text; save it as CSV UTF-8") from error
     except (csv.Error, PsdbenchError) as error:
@@ -111,7 +113,11 @@ def _from_rows(rows: list[_Row]) -> Display:
     if (late := np.flatnonzero(gaps > 1.4 * gaps.min())).size:
         raise PsdbenchError(f"frame {frames[late[0]] + gaps.min():g} is missing for every dot")
     if missing := next(((f, d) for f in frames for d in dots if (f, d) not in samples), None):
-        raise PsdbenchError(f"frame {missing[0]:g}, dot {missing[1]!r} is missing")
+        # A dot that is named just once is probably the missing one, misspelt.
+        counts = Counter(dot for _, dot in samples)
+        once = [dot for dot in dots if counts[dot] == 1 and dot != missing[1]]
+        hint = f", and dot {once[0]!r} appears only once" if once else ""
+        raise PsdbenchError(f"frame {missing[0]:g}, dot {missing[1]!r} is missing{hint}")
     return from_tracks(np.array([[samples[f, dot] for dot in dots] for f in frames]), tuple(dots))
 
 
