@@ -1,10 +1,12 @@
 """Time the commands and the Python API in a scratch folder, on an otherwise idle machine.
 
-python benchmarks/speed.py            # generating, loading, scoring, --help
+python benchmarks/speed.py data       # --help, generating and loading
+python benchmarks/speed.py scores     # scoring
 python benchmarks/speed.py million    # generating at ten times the usual size
 python benchmarks/speed.py RUN...     # training speed, from the logs of finished runs
 """
 
+import contextlib
 import os
 import statistics
 import subprocess
@@ -23,7 +25,8 @@ from psdbench.results import RECORD, Record
 REPEATS = 3
 
 
-def time_command(words: str, repeats: int = REPEATS) -> None:
+def time_command(words: str, repeats: int = REPEATS) -> int:
+    """Print the median time, and return the peak memory in kB (at least this process's)."""
     seconds, peak = [], 0
     for _ in range(repeats):
         started = time.perf_counter()
@@ -34,7 +37,8 @@ def time_command(words: str, repeats: int = REPEATS) -> None:
             sys.exit(f"psdbench {words} failed")
         seconds.append(time.perf_counter() - started)
         peak = max(peak, usage.ru_maxrss)
-    print(f"psdbench {words}: {statistics.median(seconds):.2f} s, {peak / 1024:.0f} MB", flush=True)
+    print(f"psdbench {words}: {statistics.median(seconds):.2f} s", flush=True)
+    return peak
 
 
 def time_call(label: str, call: Callable[[], object]) -> None:
@@ -47,40 +51,38 @@ def time_call(label: str, call: Callable[[], object]) -> None:
 
 
 def time_generating(name: str, n: int, repeats: int = REPEATS) -> None:
-    time_command(f"generate {name} --n {n} --force", repeats)
+    peak = time_command(f"generate {name} --n {n} --force", repeats)
     size = Path("data", f"{name}.h5").stat().st_size
-    print(f"  {size / (1.2 * n) / 1000:.1f} kB a sample")
+    print(f"  {size / (1.2 * n) / 1000:.1f} kB a sample, {peak / 1024:.0f} MB of memory")
 
 
-def time_everything() -> None:
-    # A child's peak memory includes its parent's, so commands come before any large array.
+def time_data() -> None:
     time_command("--help")
     time_generating("shapes", 100)
     for name in ("shapes", "digits", "nine-shapes"):
         time_generating(name, 100_000)
-    time_call(
-        "generate('shapes', 100)", lambda: psdbench.generate("shapes", 100, out="a.h5", force=True)
-    )
+    time_call("generate(n=100)", lambda: psdbench.generate("shapes", 100, out="a.h5", force=True))
     train = psdbench.load("shapes", arrays=["frames", "flow"])
     order = np.random.default_rng(0).permutation(len(train))[:10_000]
     time_call("10,000 shuffled samples, one core", lambda: sum(len(train[i]) for i in order))
-    for name, parents in (("shapes", [-1, 0, 0]), ("nine-shapes", [-1] * 9)):
-        labels = np.roll(psdbench.load(name, "test").read("labels", range(10_000), 1)[:, 0], 1, 2)
-        time_scoring(name, {"labels": labels, "parents": parents})
-        time_scoring(name, {"labels": labels, "parents": parents, "matching": "image"})
-        if name == "shapes":
-            time_scoring(name, {"labels": labels.astype(np.int64), "parents": parents})
-            masks = labels[:, None] == np.arange(1, 4)[:, None, None]
-            time_scoring(name, {"masks": masks, "parents": parents})
+
+
+def time_scores() -> None:
+    truth = psdbench.load(psdbench.generate("shapes"), "test").read("labels", range(10_000), 1)
+    labels, parents = np.roll(truth[:, 0], 1, 2), [-1, 0, 0]
+    time_scoring({"labels": labels, "parents": parents})
+    time_scoring({"labels": labels, "parents": parents, "matching": "image"})
+    time_scoring({"labels": labels.astype(np.int64), "parents": parents})
+    time_scoring({"masks": labels[:, None] == np.arange(1, 4)[:, None, None], "parents": parents})
     time_command("score --table --published")
 
 
-def time_scoring(name: str, arrays: dict[str, Any]) -> None:
+def time_scoring(arrays: dict[str, Any]) -> None:
     form = "labels" if "labels" in arrays else "masks"
     path = f"{form}-{arrays[form].dtype}-{arrays.get('matching', 'dataset')}.npz"
     np.savez_compressed(path, **arrays)
-    time_command(f"score {path} --data {name}")
-    time_call("  score(arrays)", lambda: psdbench.score(arrays, name))
+    time_command(f"score {path}")
+    time_call("  score(arrays)", lambda: psdbench.score(arrays))
 
 
 def report_training(folder: Path) -> None:
@@ -94,15 +96,18 @@ def report_training(folder: Path) -> None:
         print(f"{folder}, {label}: {speed:.0f} samples/s, {loading:.1%} loading")
 
 
+SUITES: dict[str, Callable[[], None]] = {
+    "data": time_data,
+    "scores": time_scores,
+    "million": lambda: time_generating("shapes", 1_000_000, repeats=1),
+}
+
 if __name__ == "__main__":
-    if sys.argv[1:] in ([], ["million"]):
-        with tempfile.TemporaryDirectory() as scratch:
-            os.chdir(scratch)
-            os.environ["PSDBENCH_WORKDIR"] = "."
-            if sys.argv[1:]:
-                time_generating("shapes", 1_000_000, repeats=1)
-            else:
-                time_everything()
-    else:
-        for run in sys.argv[1:]:
-            report_training(Path(run))
+    match sys.argv[1:]:
+        case [suite] if suite in SUITES:  # One at a time: a command inherits our peak memory.
+            with tempfile.TemporaryDirectory() as scratch, contextlib.chdir(scratch):
+                os.environ["PSDBENCH_WORKDIR"] = "."
+                SUITES[suite]()
+        case folders:
+            for folder in folders:
+                report_training(Path(folder))

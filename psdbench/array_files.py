@@ -1,6 +1,5 @@
 """Named arrays from a .npz or HDF5 file, read a block at a time and never unpickled."""
 
-import io
 import math
 import zipfile
 import zlib
@@ -9,10 +8,11 @@ from contextlib import contextmanager
 from dataclasses import dataclass
 from functools import partial
 from pathlib import Path
-from typing import Any
+from typing import IO, Any
 
 import h5py
 import numpy as np
+from isal import isal_zlib
 from numpy.lib import format as npy
 from numpy.typing import ArrayLike
 
@@ -21,6 +21,7 @@ from .arrays import Array
 from .errors import PsdbenchError
 
 _MAX_ITEM_BYTES = 4096
+_BROKEN: Any = (zipfile.BadZipFile, zlib.error, isal_zlib.error, EOFError)
 
 
 @dataclass(frozen=True)
@@ -50,7 +51,7 @@ def open_arrays(path: Path) -> Iterator[Mapping[str, LazyArray]]:
         with zipfile.ZipFile(path) as archive:
             members = [name for name in archive.namelist() if name.endswith(".npy")]
             yield {name.removesuffix(".npy"): _from_npz(archive, name) for name in members}
-    except (zipfile.BadZipFile, zlib.error, EOFError) as error:
+    except _BROKEN as error:
         raise PsdbenchError(f"{path} is not a whole .npz or .h5 file: {error}") from error
 
 
@@ -76,7 +77,7 @@ def _from_npz(archive: zipfile.ZipFile, member: str) -> LazyArray:
             raise zipfile.BadZipFile(f"{member}: {error}") from error
         start = stream.tell()
 
-    def read(stream: io.BufferedIOBase | Any, shape: tuple[int, ...]) -> Array:
+    def read(stream: IO[bytes], shape: tuple[int, ...]) -> Array:
         if dtype.hasobject or dtype.itemsize > _MAX_ITEM_BYTES:
             raise PsdbenchError(f"{member} in {archive.filename} must hold numbers or short text")
         size = math.prod(shape) * dtype.itemsize
@@ -84,17 +85,23 @@ def _from_npz(archive: zipfile.ZipFile, member: str) -> LazyArray:
             raise EOFError(f"{member} ends early")
         return np.frombuffer(content, dtype).reshape(shape, order="F" if column_major else "C")
 
+    def open_values() -> IO[bytes]:
+        stream = archive.open(member)
+        if archive.getinfo(member).compress_type == zipfile.ZIP_DEFLATED:
+            # zipfile has no public way to choose its inflater, and zlib's would triple the time.
+            stream._decompressor = isal_zlib.decompressobj(-15)  # type: ignore[attr-defined]
+        stream.read(start)
+        return stream
+
     def whole() -> Array:
-        with archive.open(member) as stream:
-            stream.read(start)
+        with open_values() as stream:
             return read(stream, shape)
 
     def blocks(rows: int) -> Iterator[Array]:
         if column_major:
             yield from _slices(whole(), rows)
             return
-        with archive.open(member) as stream:
-            stream.read(start)
+        with open_values() as stream:
             for first in range(0, shape[0], rows):
                 yield read(stream, (min(rows, shape[0] - first), *shape[1:]))
 

@@ -101,6 +101,15 @@ def test_broken_files_are_refused(shapes, refused, workdir):
     assert "absent.npz: No such file" in refused("score", "absent.npz", "--data", shapes)
 
 
+@pytest.mark.parametrize("place", [0.3, 0.6, 0.9])
+def test_a_flipped_byte_in_a_compressed_file_is_noticed(shapes, refused, workdir, place):
+    np.savez_compressed("p.npz", labels=np.random.default_rng(0).integers(4, size=LABELS.shape))
+    content = bytearray((workdir / "p.npz").read_bytes())
+    content[int(place * len(content))] ^= 0xFF
+    (workdir / "p.npz").write_bytes(content)
+    assert "p.npz" in refused("score", "p.npz", "--data", shapes)
+
+
 def test_absurd_sizes_are_refused_before_anything_is_read(shapes, refused):
     header = {"descr": "<f8", "fortran_order": False, "shape": (10**6, 10**6, 10**3)}
     with zipfile.ZipFile("huge.npz", "w") as archive, archive.open("labels.npy", "w") as member:
