@@ -145,7 +145,7 @@ def test_tracks_as_spreadsheets_save_them(cli, text):
     ("name", "text", "cause"),
     [
         ("t.csv", CSV.replace("1,1,1,0.75\n", ""), "frame 1, dot '1' is missing"),
-        ("t.csv", CSV.replace("1,2,1,1", "1,two,1,1"), "dot 'two' appears only once"),
+        ("t.csv", CSV.replace("1,2,1,1", "1,two,1,1"), "'two' is missing, and dot '2' appears"),
         ("t.csv", CSV + "1,2,5,5\n", "line 8 repeats frame 1, dot '2'"),
         ("t.csv", CSV + "3,0,0,0\n3,1,0,0\n3,2,0,0\n", "frame 2 is missing for every dot"),
         ("t.csv", CSV.replace("0.75", "n/a"), "(frame 1, dot '1') has 'n/a' for y"),
