@@ -88,7 +88,10 @@ def main(workdir: Path | None) -> None:
 @click.option("--force", is_flag=True, help="Replace a file that holds something else.")
 @workdir_option
 def generate(**options: Any) -> None:
-    """Generate a dataset: shapes, digits, nine-shapes or squares."""
+    """Generate a dataset.
+
+    NAME is shapes, digits, nine-shapes, squares or one that another package registers.
+    """
     from .generation import generate
 
     click.echo(generate(**options))
@@ -308,7 +311,7 @@ def vector_analysis(
 @click.argument("method", required=False)
 @workdir_option
 def list_(method: str | None, workdir: Path | None) -> None:
-    """List datasets, methods and runs, or the settings of METHOD."""
+    """List datasets, methods and runs, or METHOD's settings."""
     from .listing import list_everything, list_settings
 
     click.echo(list_settings(method) if method else list_everything(workdir))

@@ -5,6 +5,7 @@ What it writes is ordinary gzip HDF5.
 """
 
 import math
+import re
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager, suppress
 from pathlib import Path
@@ -28,12 +29,15 @@ def create(path: Path) -> Iterator[h5py.File]:
         file = h5py.File(scratch, "w")
         try:
             yield file
-        except BaseException:
-            # After a failed write, closing fails too and would hide the cause.
-            with suppress(OSError, RuntimeError):
-                file.close()
+            file.close()
+        except RuntimeError as error:
+            # A write that fails in flushing or closing has its error number only in the text.
+            if number := re.search(r"errno = (\d+)", str(error)):
+                raise OSError(int(number[1]), str(error)) from error
             raise
-        file.close()
+        finally:
+            with suppress(OSError, RuntimeError):  # After a failure, this would hide its cause.
+                file.close()
 
 
 def open_to_read(path: Path) -> h5py.File:

@@ -103,8 +103,9 @@ def test_a_kill_harms_nothing(spawn, workdir):
     assert not scratch.exists()
 
 
-@pytest.mark.parametrize("room", [1_000, 30_000, 600_000])
+@pytest.mark.parametrize("room", [1_000, 30_000, 600_000, -5_000, -1])
 def test_running_out_of_room_gives_one_line_and_harms_nothing(spawn, room):
+    room %= psdbench.generate("shapes", 500, out="whole.h5").stat().st_size
     path = psdbench.generate("shapes", 10)
     before = path.read_bytes()
     limit = f"import resource; resource.setrlimit(resource.RLIMIT_FSIZE, ({room}, {room}))"
@@ -113,6 +114,21 @@ def test_running_out_of_room_gives_one_line_and_harms_nothing(spawn, room):
     assert process.returncode == 1
     assert path.read_bytes() == before
     assert not list(path.parent.glob("*.partial"))
+
+
+def test_a_failed_close_does_not_hide_a_full_disk(refused, monkeypatch):
+    close = h5py.File.close
+
+    def failing_flush(file):
+        raise RuntimeError("Unable to flush file (file write failed:\n, errno = 28, offset = 9)")
+
+    def failing_close(file):
+        close(file)
+        raise RuntimeError("Slist already enabled?")
+
+    monkeypatch.setattr(h5py.File, "flush", failing_flush)
+    monkeypatch.setattr(h5py.File, "close", failing_close)
+    assert refused("generate", "shapes", "--n", 1).endswith("No space left on device")
 
 
 def test_two_processes_make_one_dataset(spawn):
