@@ -64,7 +64,10 @@ def write_dataset(
 ) -> None:
     reuse_freed_memory()
     fingerprint = xxhash.xxh3_64(json.dumps([source.part_names, source.parents]).encode())
-    with hdf5.create(path) as file, progress_bar(name, sum(counts.values()), "samples") as bar:
+    with (
+        hdf5.create(path, seal={"format_version": FORMAT_VERSION}) as file,
+        progress_bar(name, sum(counts.values()), "samples") as bar,
+    ):
         for split, count in counts.items():
             examples = {key: array[0] for key, array in gather(source, split, range(1)).items()}
             writer = _SplitWriter(file.create_group(split), count, examples)
@@ -74,8 +77,6 @@ def write_dataset(
                 writer.append(block)
                 bar.update(len(block.indices))
             fingerprint.update(writer.digest())
-        # Written last, so that the scratch file of a killed process does not open as a dataset.
-        file.flush()
         file.attrs.update(
             name=name,
             part_names=np.array(source.part_names, h5py.string_dtype()),
@@ -83,7 +84,6 @@ def write_dataset(
             spec=json.dumps(source.spec),
             seed=seed,
             fingerprint=fingerprint.hexdigest(),
-            format_version=FORMAT_VERSION,
         )
 
 

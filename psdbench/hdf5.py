@@ -4,9 +4,10 @@ ISA-L packs and unpacks the chunks several times as fast as HDF5's zlib, and out
 What it writes is ordinary gzip HDF5.
 """
 
+import errno
 import math
 import re
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from contextlib import contextmanager, suppress
 from pathlib import Path
 from typing import Any
@@ -23,21 +24,35 @@ _DAMAGE: Any = (OSError, RuntimeError, ValueError, isal_zlib.error)  # isal's st
 
 
 @contextmanager
-def create(path: Path) -> Iterator[h5py.File]:
-    """A new file that appears at `path` only once it is complete."""
+def create(path: Path, seal: Mapping[str, int] | None = None) -> Iterator[h5py.File]:
+    """A new file that appears at `path` only once it is complete.
+
+    The attributes in `seal` are added after everything else is written, so that not even the
+    scratch file of a killed process has them.
+    """
     with atomic(path) as scratch:
-        file = h5py.File(scratch, "w")
-        try:
+        with _open_to_write(scratch, "w") as file:
             yield file
+        if seal:
+            with _open_to_write(scratch, "r+") as file:
+                file.attrs.update(seal)
+
+
+@contextmanager
+def _open_to_write(path: Path, mode: str) -> Iterator[h5py.File]:
+    # Flushes only once, in closing: HDF5 can crash if it is asked again after a failed flush.
+    file = h5py.File(path, mode)
+    try:
+        yield file
+    except BaseException:
+        with suppress(OSError, RuntimeError):  # This failure would hide the first.
             file.close()
-        except RuntimeError as error:
-            # A write that fails in flushing or closing has its error number only in the text.
-            if number := re.search(r"errno = (\d+)", str(error)):
-                raise OSError(int(number[1]), str(error)) from error
-            raise
-        finally:
-            with suppress(OSError, RuntimeError):  # After a failure, this would hide its cause.
-                file.close()
+        raise
+    try:
+        file.close()
+    except RuntimeError as error:
+        number = re.search(r"errno = (\d+)", str(error))  # It is only in the text.
+        raise OSError(int(number[1]) if number else errno.EIO, str(error)) from error
 
 
 def open_to_read(path: Path) -> h5py.File:

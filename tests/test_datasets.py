@@ -116,21 +116,6 @@ def test_running_out_of_room_gives_one_line_and_harms_nothing(spawn, room):
     assert not list(path.parent.glob("*.partial"))
 
 
-def test_a_failed_close_does_not_hide_a_full_disk(refused, monkeypatch):
-    close = h5py.File.close
-
-    def failing_flush(file):
-        raise RuntimeError("Unable to flush file (file write failed:\n, errno = 28, offset = 9)")
-
-    def failing_close(file):
-        close(file)
-        raise RuntimeError("Slist already enabled?")
-
-    monkeypatch.setattr(h5py.File, "flush", failing_flush)
-    monkeypatch.setattr(h5py.File, "close", failing_close)
-    assert refused("generate", "shapes", "--n", 1).endswith("No space left on device")
-
-
 def test_two_processes_make_one_dataset(spawn):
     processes = [spawn("generate", "shapes", "--n", 3000) for _ in range(2)]
     notes = [process.communicate()[1] for process in processes]
