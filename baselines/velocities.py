@@ -24,12 +24,6 @@ def pair_log_density(flows: Tensor, covariance: Tensor, noise: float) -> Tensor:
     return F.linear(products, precision / -2, log_determinant / -2).unflatten(-1, (parts, parts))
 
 
-def difference_covariance(covariance: Floats) -> Floats:
-    """S,S,2,2: the covariance of part k's velocity less part l's."""
-    own = np.einsum("kkab->kab", covariance)
-    return own[:, None] + own - covariance - covariance.swapaxes(0, 1)
-
-
 def likeliest_tree(covariance: Floats, noise: float) -> Ints:
     """The parents under which velocities are likeliest, if each adds its own to its parent's.
 
@@ -38,7 +32,8 @@ def likeliest_tree(covariance: Floats, noise: float) -> Ints:
     """
     own, floor = np.einsum("kkab->kab", covariance), noise**2 * np.eye(2)
     variance = np.einsum("kaa->k", own)
-    as_child = np.linalg.slogdet(difference_covariance(covariance) + floor).logabsdet
+    difference = own[:, None] + own - covariance - covariance.swapaxes(0, 1)
+    as_child = np.linalg.slogdet(difference + floor).logabsdet
     as_child[variance[:, None] >= variance] = np.inf
     as_root = np.linalg.slogdet(own + floor).logabsdet
     return np.vstack([as_root, as_child]).argmin(0) - 1

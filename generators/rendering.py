@@ -50,10 +50,8 @@ class Artwork:
 def render(scenes: Scenes, artwork: Artwork, height: int, width: int) -> Iterator[dict[str, Array]]:
     """The scenes' images, a few scenes at a time."""
     total, frames, parts, _ = scenes.position.shape
-    step, bits = (
-        max(1, _CACHED_PIXELS // (frames * height * width)),
-        np.min_scalar_type(2**parts - 1),
-    )
+    step = max(1, _CACHED_PIXELS // (frames * height * width))
+    bits = np.min_scalar_type(2**parts - 1)
     for first in range(0, total, step):
         count = min(step, total - first)
         images = {

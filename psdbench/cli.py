@@ -299,6 +299,8 @@ def vector_analysis(
     if figure:
         check_output(figure, report.FIGURE_FORMATS, force)
     display = read_display(tracks, parse_changes(changes))
+    if figure:
+        report.check_frame(display, frame)
     report.note_poor_scale(display)
     analysis = analyse(display, **search)
     if figure:

@@ -178,5 +178,6 @@ def test_parameters_can_be_changed_and_the_fields_drawn(cli, refused):
     assert "paths: [[0], [0], [0]]" in flat
     assert "node 0, the root" in Path("fields.svg").read_text()
     assert "--force" in refused("vector-analysis", "johansson", "--draw", "fields.svg")
+    assert "0 to 18" in refused("vector-analysis", "duncker", "--draw", "d.png", "--frame", 19)
     assert "did you mean 'sigma2'" in refused("vector-analysis", "duncker", "--set", "sigma=1")
     assert "did you mean 'duncker'" in refused("vector-analysis", "dunker")

@@ -69,9 +69,9 @@ class Display:
     @cached_property
     def kernels(self) -> Floats:
         """Frames × dots × dots: how one node's field covaries between the dots."""
-        return self.kernel(self.positions, self.positions)
+        return self.field_covariance(self.positions, self.positions)
 
-    def kernel(self, here: Floats, there: Floats) -> Floats:
+    def field_covariance(self, here: Floats, there: Floats) -> Floats:
         squared = np.square(here[..., :, None, :] - there[..., None, :, :]).sum(-1)
         return self.params.tau * np.exp(-squared / (2 * self.params.lam))
 
@@ -116,7 +116,9 @@ def component_fields(display: Display, tree: Tree, frame: int, places: Floats) -
     """Nodes × places × 2: the posterior mean of each node's flow field in one frame."""
     covariance = display.covariances(as_array([tree], display.params.max_depth)[0])[frame]
     weights = np.linalg.solve(covariance, display.velocities[frame])
-    return display.kernel(places, display.positions[frame]) @ (members(tree)[..., None] * weights)
+    return display.field_covariance(places, display.positions[frame]) @ (
+        members(tree)[..., None] * weights
+    )
 
 
 def members(tree: Tree) -> Ints:

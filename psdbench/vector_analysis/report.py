@@ -49,12 +49,15 @@ def describe(display: Display, analysis: Analysis) -> str:
     )
 
 
+def check_frame(display: Display, frame: int) -> None:
+    if not 0 <= frame < len(display.positions):
+        raise PsdbenchError(f"--frame must be from 0 to {len(display.positions) - 1}")
+
+
 def draw(display: Display, tree: Tree, frame: int, path: Path) -> None:
     """One frame's velocities, then each node's flow field with the dots that it moves."""
     from matplotlib.figure import Figure
 
-    if not 0 <= frame < len(display.positions):
-        raise PsdbenchError(f"--frame must be from 0 to {len(display.positions) - 1}")
     dots, velocities = display.positions[frame], display.velocities[frame]
     speed = float(np.linalg.norm(velocities, axis=1).max()) or 1.0
     reach = 0.85 * (float(np.ptp(dots, axis=0).max()) or speed)
