@@ -4,6 +4,7 @@ import itertools
 import math
 from collections.abc import Iterator
 from dataclasses import dataclass
+from functools import cache, partial
 
 import numpy as np
 
@@ -60,14 +61,14 @@ def all_trees(dots: int, depth: int, start: Tree = ()) -> Iterator[Tree]:
 def search(display: Display, seed: int, restarts: int) -> list[Tree]:
     """The trees that several annealed chains visit."""
     random, visited = np.random.default_rng(seed), []
-    summits: dict[Tree, Tree] = {}
+    climb = cache(partial(_climb, display))  # Chains often reach the same trees.
     with progress_bar("searching", restarts, "restarts") as bar:
         for _ in range(restarts):
             tree = _first_tree(display, random)
             for step in range(1, _SWEEPS + 1):
                 tree = sweep(display, tree, 2 / math.log(1 + step), random)
                 if step % _SWEEPS_BETWEEN_CLIMBS == 0:
-                    tree = summits[tree] = summits.get(tree) or _climb(display, tree)
+                    tree = climb(tree)
                 visited.append(tree)
             bar.update()
     return list(dict.fromkeys(visited))
