@@ -13,6 +13,8 @@ from psdbench.method import Method
 from psdbench.predictions import MAX_SLOTS
 from psdbench.settings import Untrained, override, setting
 
+from .pixels import spaced_pixels
+
 
 @dataclass(frozen=True)
 class ColourSettings(Untrained):
@@ -51,7 +53,7 @@ def cluster(images: Tensor, settings: ColourSettings, blends: bool) -> Tensor:
     are; those that are mostly background count as that.
     """
     values = images.flatten(1, 2).cpu().numpy().astype(np.float32)
-    values -= np.median(values[:, ::17], axis=1, keepdims=True)
+    values -= np.median(spaced_pixels(images).cpu().numpy(), axis=1, keepdims=True)
     labels = _farthest_first(values, settings.slots, settings.tolerance**2, blends)
     return torch.from_numpy(labels).view(images.shape[:3])
 

@@ -4,43 +4,62 @@ docs/comotion.md explains it.
 """
 
 import math
+import os
+from collections.abc import Iterator
 from dataclasses import dataclass
+from itertools import islice
 
 import torch
 from torch import Tensor, nn
 
 from psdbench.arrays import Ints
 from psdbench.batches import Batch
-from psdbench.method import Method, geometric, ramp
-from psdbench.settings import setting
+from psdbench.dynamics import DynamicMethod
+from psdbench.method import geometric, ramp
+from psdbench.settings import override, setting
+from psdbench.synthesis import ImageDecoder
+from psdbench.trees import ROOT
 
+from .moving import camera_motion, speeds
 from .pixels import Draw, draw_pixels, values_at
+from .rigid import Bodies, Motions, join, jointed_tree, own_covariances, sample_motions
 from .segmenter import BUDGETS, Segmenter, SegmenterSettings
-from .velocities import likeliest_tree, pair_log_density
+from .velocities import Pairs, likeliest_tree, pair_log_density, rigid_log_density
 
-_STILL = 0.05  # Pixels a frame; anything slower is background.
 _FIRST_SPEED = 9.0
 _FACTOR_GAIN = 70.0  # The factor is stored this much smaller, so that it learns faster.
+_SCALE_GAIN = 5.0  # The same, for the logarithms of the spins and the noise.
+_FIRST_SPIN = 0.02
+_FIRST_SCALES, _LEAST_SCALE = torch.tensor([0.1, 2.0]), 0.002
+_NOISY = 0.04
+_USUAL_STRETCH = 2.5  # Pixels. Where pairs move apart by less, the noise settings shrink to match.
 _UNUSED = 0.03  # Of the busiest slot's usage.
-_APART = 0.1  # Two flows differ if they are further apart than this share of their lengths.
 _RARELY = 0.3  # Of how often two slots would move apart if they were unrelated parts.
+_AS_OFTEN = 0.12  # Two slots are one part if they move apart no more than this above one alone.
 _ALIKE = 0.25  # The relative difference up to which two covariances may be one part's.
+_DECODER_FROM, _DECODER_SAMPLES = 0.75, 2
+_READ_OUT_SCENES = 512
 
 
 @dataclass(frozen=True)
 class ComotionSettings(SegmenterSettings):
-    first_noise: float = setting(1.0, "deviation of the flow, in pixels, at the start", low=0.01)
+    slots: int = override(SegmenterSettings, "slots", 24)
+    first_noise: float = setting(1.0, "least deviation of the flow, in pixels, at first", low=0.01)
     last_noise: float = setting(0.3, "the same after two thirds of the steps", low=0.01)
+    resting: float = setting(0.1, "chance that two parts move as one", low=1e-6, high=0.9)
+    rigidity: float = setting(2.0, "weight of the rigidity term", low=0)
     spread: float = setting(0.35, "early reward for using every slot", low=0)
     regroup_every: int = setting(60, "steps between merges and splits of slots", low=1)
     split_until: float = setting(0.5, "share of the steps in which slots split", low=0, high=1)
 
 
-class Comotion(Method[ComotionSettings]):
+class Comotion(DynamicMethod[ComotionSettings]):
     """A network assigns pixels to slots, whose velocities follow one Gaussian in every scene."""
 
     settings_type = ComotionSettings
     budgets = BUDGETS
+    train_inputs = ("frame", "flow", "next_frame")
+    former_defaults = {"slots": 16}
     remark = "ours"
 
     def __init__(self, settings: ComotionSettings, size: tuple[int, int]) -> None:
@@ -53,14 +72,24 @@ class Comotion(Method[ComotionSettings]):
         directions = torch.stack([angles.cos(), angles.sin()], 1)
         factor[range(count), :, range(count)] += _FIRST_SPEED * directions
         self.factor = nn.Parameter(factor / _FACTOR_GAIN)
+        self.log_spin = nn.Parameter(torch.zeros(count))
+        self.rest_logit = nn.Parameter(torch.zeros(()))
+        self.log_scales = nn.Parameter(torch.zeros(2))
+        self.image_decoder = ImageDecoder()
         self.alive = nn.Buffer(torch.ones(count, dtype=torch.bool))
-        # Running means: each slot's share of pixels, and each two slots' share of pairs
-        # that move apart.
+        # Running means: each slot's share of pixels, and each two slots' share of all pairs and
+        # of those that move apart.
         self.usage = nn.Buffer(torch.full((count,), 1 / count))
+        self.meetings = nn.Buffer(torch.full((count, count), 1 / count**2))
         self.discord = nn.Buffer(torch.full((count, count), 1 / count**2))
+        # And by how much two flows differ, along the line between their pixels and across it.
+        self.differences = nn.Buffer(torch.full((2,), _USUAL_STRETCH))
+        # The read-out. Their first rows are those of the slots that are alive.
+        self.parents = nn.Buffer(torch.full((count,), ROOT))
+        self.own_motion = nn.Buffer(torch.zeros(count, 4, 4))
 
     def hidden_layers(self) -> list[nn.Module]:
-        return self.segmenter.hidden_layers()
+        return [*self.segmenter.hidden_layers(), self.image_decoder.unet]
 
     @property
     def slots(self) -> Tensor:
@@ -70,61 +99,175 @@ class Comotion(Method[ComotionSettings]):
         factor = self.factor[self.slots] * _FACTOR_GAIN
         return torch.einsum("kar,lbr->klab", factor, factor)
 
+    @property
+    def turning(self) -> Tensor:
+        """0 where parts only slide, and 1 where flows differ far more across than along."""
+        return (5 * (0.9 - self.differences[0] / self.differences[1])).clamp(0, 1)
+
     def loss(self, batch: Batch, progress: float) -> dict[str, Tensor]:
-        settings, flow = self.settings, batch["flow"]
-        speed = torch.hypot(*flow.unbind(3))
-        draw = draw_pixels(speed, _STILL, settings.pairs, settings.edge_weight)
-        foreground, logits = self.segmenter(batch["frame"], self.slots, draw.pixels, progress)
+        settings, frame = self.settings, batch["frame"]
+        flow = _without_camera(batch["flow"])
+        draw = draw_pixels(speeds(frame, flow), settings.pairs, settings.edge_weight)
+        foreground, logits = self.segmenter(frame, self.slots, draw.pixels, progress)
         log_shares = logits[:, : 2 * settings.pairs].log_softmax(2).unflatten(1, (-1, 2))
-        flows = values_at(flow, draw.foreground).view(len(flow), -1, 4)
-
-        noise = geometric(settings.first_noise, settings.last_noise, ramp(progress, 0, 2 / 3))
-        joint = pair_log_density(flows, self.covariance(), noise)
-        joint = joint + log_shares[:, :, 0, :, None] + log_shares[:, :, 1, None, :]
-        pairs = -draw.mean(_log_sum_exp(joint.flatten(2))) / 2
-        moving = draw.foreground_loss(foreground)
-
+        pairs = Pairs.of(values_at(flow, draw.foreground), draw.foreground, flow.shape[2])
         shares = log_shares.clamp(min=-20).exp()
+        colours = values_at(frame, draw.foreground)
+        plain = (colours[:, ::2] == colours[:, 1::2]).all(2)
+        velocities = -draw.mean(self._log_likelihood(pairs, shares, progress)) / 2
+        terms = {
+            "pairs": (1 - 0.97 * self.turning) * velocities,
+            "rigid": settings.rigidity * draw.mean(self._rigidity(pairs, shares, plain, progress)),
+            "moving": draw.foreground_loss(foreground),
+        }
+        if progress >= _DECODER_FROM:
+            few = [batch[name][:_DECODER_SAMPLES] for name in ("frame", "flow", "next_frame")]
+            terms["frame_error"] = self.image_decoder.error(*few)
+
         usage = draw.mean(shares.mean(2))
-        self._track(draw, shares.detach(), usage.detach(), flows)
+        self._track(draw, shares.detach(), usage.detach(), pairs)
         # Pairs within a part favour few slots, before the network can tell the parts apart.
         crowding = (usage * (usage + 1e-9).log()).sum()
         spread = settings.spread * (1 - ramp(progress, 0.25, 0.35))
-        return {"loss": pairs + moving + spread * crowding, "pairs": pairs, "moving": moving}
+        return {"loss": sum(terms.values(), spread * crowding), **terms}
+
+    @property
+    def scales(self) -> Tensor:
+        return _LEAST_SCALE + _FIRST_SCALES.to(self.factor) * (_SCALE_GAIN * self.log_scales).exp()
+
+    def _stretch_densities(self, pairs: Pairs) -> tuple[Tensor, ...]:
+        return (self.scales / (self.scales**2 + pairs.along[..., None] ** 2)).unbind(2)  # Cauchy.
+
+    def _rigidity(self, pairs: Pairs, shares: Tensor, plain: Tensor, progress: float) -> Tensor:
+        """The cost of two pixels' change in distance, which is small if they share a slot."""
+        scales, (near, far) = self.scales, self._stretch_densities(pairs)
+        same = shares.prod(2).sum(2)
+        cost = -torch.lerp(
+            far, near, same + 0.4 * (_SCALE_GAIN * self.rest_logit).sigmoid() * (1 - same)
+        ).log()
+        # Estimated flow on a plain surface is filled in from around it. Colour says more there.
+        estimated = ((scales[0] / scales[1]).detach() / _NOISY - 0.5).clamp(0, 1)
+        return (
+            cost
+            - float(os.environ.get("PL", 1))
+            * ramp(progress, 0.35, 0.4)
+            * estimated
+            * plain
+            * (same + 0.01).log()
+        )
+
+    def _log_likelihood(self, pairs: Pairs, shares: Tensor, progress: float) -> Tensor:
+        settings, covariance = self.settings, self.covariance()
+        least = geometric(settings.first_noise, settings.last_noise, ramp(progress, 0, 2 / 3))
+        noise = least * (self.differences[0] / _USUAL_STRETCH).clamp(0.01, 1)
+        spins = _FIRST_SPIN * (_SCALE_GAIN * self.log_spin[self.slots]).exp()
+        as_one = rigid_log_density(pairs, covariance, spins, noise)
+        as_two = pair_log_density(pairs.flows, covariance, noise)
+        # Terms far below the largest change nothing, and would be slow, denormal numbers.
+        peak = torch.maximum(as_one.detach().amax(2), as_two.detach().amax((2, 3)))[..., None]
+        as_one, as_two = (as_one - peak).clamp(min=-30), (as_two - peak[..., None]).clamp(min=-30)
+        first, second = shares.unbind(2)
+        resting = settings.resting
+        total = as_one.exp() * (resting * (first + second) / 2 + (1 - resting) * first * second)
+        total = total + (1 - resting) * first * (as_two.exp() * second[:, :, None]).sum(3)
+        return total.sum(2).log() + peak[..., 0]
 
     def after_step(self, step: int) -> None:
         progress = step / self.settings.steps
         if step % self.settings.regroup_every == 0 and 0.05 < progress < 0.9:
-            self._drop_spare_slots()
+            self._drop_spare_slots(settled=progress > self.settings.split_until)
+            if os.environ.get("V") and step % 120 == 0:
+                s = self.slots
+                print(
+                    step,
+                    len(s),
+                    round(float(0.4 * (5 * self.rest_logit).sigmoid()), 2),
+                    self.differences.numpy().round(2),
+                    (_FIRST_SCALES * (5 * self.log_scales).exp()).numpy().round(3),
+                    (100 * self.usage[s]).round().int().tolist(),
+                    (100 * self.discord[s, s] / self.meetings[s, s]).round().int().tolist(),
+                    (100 * _FIRST_SPIN * (_SCALE_GAIN * self.log_spin[s]).exp())
+                    .round()
+                    .int()
+                    .tolist(),
+                )
             if progress < self.settings.split_until and not self.alive.all():
                 self._split_worst_slot()
+
+    def calibrate(self, batches: Iterator[Batch]) -> None:
+        """Fit rigid motions to the slots, and read the tree and each slot's own motion off them."""
+        count, fits = len(self.slots), []
+        for batch in islice(batches, math.ceil(_READ_OUT_SCENES / self.settings.batch_size)):
+            bodies = Bodies.of(self.predict(batch), count)
+            fits.append((bodies, self._fit(bodies, batch["flow"])))
+        bodies, motions = join(fits)
+        self.parents[:count] = torch.from_numpy(jointed_tree(bodies, motions))
+        self.own_motion[:count] = own_covariances(bodies, motions, self.parents[:count])
 
     def predict(self, batch: Batch) -> Tensor:
         return self.segmenter.labels(batch["frame"], self.slots)
 
     def tree(self) -> Ints:
-        covariance = self.covariance().detach().cpu().double().numpy()
-        return likeliest_tree(covariance, self.settings.last_noise)
+        return self.parents[: len(self.slots)].cpu().numpy()
 
-    def _track(self, draw: Draw, shares: Tensor, usage: Tensor, flows: Tensor) -> None:
-        first, second = flows.chunk(2, 2)
-        apart = (first - second).norm(dim=2) > _APART * (first.norm(dim=2) + second.norm(dim=2))
-        weights = apart * draw.foreground_weight[:, None] / apart.numel()
-        discord = torch.einsum("bp,bpk,bpl->kl", weights, *shares.unbind(2))
-        slots = self.slots
-        both = slots[:, None], slots
+    def sample_flow(self, frame: Tensor, count: int) -> Tensor:
+        labels, slots = self.predict({"frame": frame}), len(self.slots)
+        bodies = Bodies.of(labels, slots)
+        motions = sample_motions(bodies, self.parents[:slots], self.own_motion[:slots], count)
+        return motions.flow(labels)
+
+    def explain_flow(self, frame: Tensor, flow: Tensor) -> Tensor:
+        labels = self.predict({"frame": frame})
+        shift, spin = self._fit(Bodies.of(labels, len(self.slots)), flow)
+        return Motions(shift[:, None], spin[:, None]).flow(labels)[:, 0] + camera_motion(flow)
+
+    def next_frame(self, frame: Tensor, flow: Tensor) -> Tensor:
+        return self.image_decoder.draw(frame, flow)
+
+    def active_dimensions(self) -> int:
+        return len(self.slots)
+
+    def upgrade(self, stored: dict[str, Tensor]) -> dict[str, Tensor]:
+        """Weights from before parts could turn have only the covariance to give a read-out."""
+        if "parents" in stored or not {"factor", "alive"} <= stored.keys():
+            return stored
+        factor = stored["factor"][stored["alive"]].double() * _FACTOR_GAIN
+        covariance = torch.einsum("kar,lbr->klab", factor, factor).numpy()
+        parents = torch.from_numpy(likeliest_tree(covariance, self.settings.last_noise))
+        own = factor - factor[parents] * (parents != ROOT)[:, None, None]
+        weights = self.state_dict() | stored
+        weights["parents"][: len(own)] = parents
+        weights["own_motion"][: len(own), :2, :2] = own @ own.mT
+        weights["meetings"] = stored["usage"][:, None] * stored["usage"]
+        return weights
+
+    def _fit(self, bodies: Bodies, flow: Tensor) -> Motions:
+        return Motions.fit(bodies, _without_camera(flow), turns=bool(self.turning > 0))
+
+    def _track(self, draw: Draw, shares: Tensor, usage: Tensor, pairs: Pairs) -> None:
+        near, far = self._stretch_densities(pairs)
+        apart = (far / (near + far)).detach()
+        slots, (first, second) = self.slots, shares.unbind(2)
+        first, both = first * draw.foreground_weight[:, None, None], (slots[:, None], slots)
+        self.differences.lerp_(draw.mean(torch.stack([pairs.along, pairs.across], 2).abs()), 0.05)
         self.usage[slots] = self.usage[slots].lerp(usage, 0.05)
-        self.discord[both] = self.discord[both].lerp((discord + discord.T) / 2, 0.05)
+        for running, counted in ((self.meetings, first), (self.discord, first * apart[..., None])):
+            share = counted.flatten(0, 1).T @ second.flatten(0, 1) / apart.numel()
+            running[both] = running[both].lerp((share + share.T) / 2, 0.05)
 
-    def _drop_spare_slots(self) -> None:
+    def _drop_spare_slots(self, settled: bool) -> None:
         """Drop slots that are hardly used, or that hold more of a busier slot's part."""
         slots = self.slots
         usage, own = self.usage[slots], self.covariance().diagonal().flatten(0, 1).T
-        together = self.discord[slots][:, slots] < _RARELY * usage[:, None] * usage
+        discord, meetings = (each[slots][:, slots] for each in (self.discord, self.meetings))
         # Parts that never share a scene never move apart either, so compare how they move.
-        sizes = own.norm(dim=1)
+        sizes, by_chance = own.norm(dim=1), usage[:, None] * usage
         alike = (own[:, None] - own).norm(dim=2) < _ALIKE * (sizes[:, None] + sizes)
-        copies = (together & alike & (usage[:, None] < usage)).any(1)
+        together = alike & (discord < _RARELY * discord.sum() / meetings.sum() * by_chance)
+        if settled:
+            rates = discord / meetings
+            together |= (meetings > by_chance / 2) & (rates < rates.diagonal()[:, None] + _AS_OFTEN)
+        copies = (together & (usage[:, None] < usage)).any(1)
         self.alive[slots[copies | (usage < _UNUSED * usage.max())]] = False
 
     def _split_worst_slot(self) -> None:
@@ -133,15 +276,16 @@ class Comotion(Method[ComotionSettings]):
         source = int(slots[(self.discord.diagonal()[slots] / self.usage[slots]).argmax()])
         target = int((~self.alive).nonzero()[0])
         self.segmenter.copy_slot(source, target)
-        nudge = torch.randn_like(self.factor[0]) * 3 / math.sqrt(self.factor.shape[2])
-        self.factor[target] = self.factor[source] + nudge / _FACTOR_GAIN
+        nudge = torch.randn_like(self.factor[0]) * self.factor[source].square().mean().sqrt()
+        self.factor[target] = self.factor[source] + 0.4 * nudge
+        self.log_spin[target] = self.log_spin[source]
         self.usage[[source, target]] = self.usage[source] / 2
-        self.discord[[source, target]] = self.discord[source] / 2
-        self.discord[:, [source, target]] = self.discord[:, [source]] / 2
+        for running in (self.meetings, self.discord):
+            running[[source, target]] = running[source] / 2
+            running[:, [source, target]] = running[:, [source]] / 2
         self.alive[target] = True
 
 
-def _log_sum_exp(values: Tensor) -> Tensor:
-    # Terms far below the largest change nothing, and would slow `exp` down with denormal numbers.
-    peak = values.detach().amax(-1, keepdim=True)
-    return (values - peak).clamp(min=-40).exp().sum(-1).log() + peak[..., 0]
+def _without_camera(flow: Tensor) -> Tensor:
+    rows = camera_motion(flow)[:, 0].repeat(1, 1, flow.shape[2])  # Whole rows subtract faster.
+    return (flow.flatten(2) - rows).view(flow.shape)

@@ -12,9 +12,10 @@ from torch import Tensor, nn
 from torch.nn import functional as F
 
 from psdbench.arrays import Ints
-from psdbench.batches import Batch
+from psdbench.batches import Batch, back_and_forth
 from psdbench.devices import reduced_precision
 from psdbench.metrics import ratio
+from psdbench.networks import PairLinear
 from psdbench.settings import Settings, override, setting
 from psdbench.trees import from_ancestry
 
@@ -83,9 +84,7 @@ class NRI(TreeMethod[NRISettings]):
     def _read(self, batch: Batch) -> tuple[Tensor, Tensor, Tensor]:
         """B,T,K,4 states in about [-1, 1], and which parts and which pairs of them exist."""
         position, present = batch["position"], batch["present"]
-        last = position.shape[1] - 1
-        times = torch.arange(self.settings.length + 1, device=position.device)
-        position = position[:, last - (times % (2 * last) - last).abs()]
+        position = position[:, back_and_forth(position.shape[1], self.settings.length + 1)]
         states = torch.cat([position[:, 1:], position.diff(dim=1)], 3)
         if not self.span.any():  # The first batch sets the scale.
             low, high = states.flatten(0, 2).aminmax(dim=0)
@@ -94,18 +93,6 @@ class NRI(TreeMethod[NRISettings]):
         others = ~torch.eye(present.shape[1], dtype=torch.bool, device=present.device)
         pairs = present[:, :, None] & present[:, None] & others
         return 2 * (states - self.low) / self.span - 1, present, pairs.float()
-
-
-class _Pairs(nn.Module):
-    """A linear layer on every [sender, receiver], computed once a node."""
-
-    def __init__(self, inputs: int, outputs: int) -> None:
-        super().__init__()
-        self.sender = nn.Linear(inputs, outputs, bias=False)
-        self.receiver = nn.Linear(inputs, outputs)
-
-    def forward(self, nodes: Tensor) -> Tensor:
-        return self.sender(nodes)[..., :, None, :] + self.receiver(nodes)[..., None, :, :]
 
 
 class _Block(nn.Module):
@@ -127,9 +114,9 @@ class _Encoder(nn.Module):
         self.layers = nn.ModuleList(
             [
                 nn.Sequential(nn.Linear(length * _STATE, width), _Block(width)),
-                nn.Sequential(_Pairs(width, width), _Block(width)),
+                nn.Sequential(PairLinear(width, width), _Block(width)),
                 nn.Sequential(nn.Linear(width, width), _Block(width)),
-                _Pairs(width, width),
+                PairLinear(width, width),
                 nn.Linear(width, width, bias=False),
                 _Block(width),
             ]
@@ -154,7 +141,7 @@ class _Decoder(nn.Module):
             return nn.Sequential(first, nn.ReLU(True), nn.Linear(width, width), nn.ReLU())
 
         self.layers = nn.ModuleList(
-            [two_layers(_Pairs(_STATE, width)), two_layers(nn.Linear(_STATE + width, width))]
+            [two_layers(PairLinear(_STATE, width)), two_layers(nn.Linear(_STATE + width, width))]
         )
         self.change = nn.Linear(width, _STATE)
 

@@ -37,17 +37,17 @@ class Draw:
         return missed + (self.background_weight * F.softplus(outside).mean(1)).mean()
 
 
-def draw_pixels(values: Tensor, step: float, pairs: int, edge_weight: float) -> Draw:
+def draw_pixels(values: Tensor, pairs: int, edge_weight: float) -> Draw:
     """Draw `pairs` pairs of foreground pixels, and as many single background ones, from each scene.
 
-    The B,H,W `values` exceed `step` in the foreground, and jump by more than that at edges.
+    The B,H,W `values` are positive in the foreground, and jump by more than a half at edges.
     """
     edges = torch.zeros_like(values, dtype=torch.bool)
     for axis in (1, 2):
-        jumps = values.diff(dim=axis).abs_() > step
+        jumps = values.diff(dim=axis).abs_() > 0.5
         for side in (0, 1):
             edges.narrow(axis, side, jumps.shape[axis]).logical_or_(jumps)
-    inside, weights = (values > step).float(), edges.float().mul_(edge_weight)
+    inside, weights = (values > 0).float(), edges.float().mul_(edge_weight)
     foreground, inside_total = _draw(weights.clamp(min=1).mul_(inside), 2 * pairs)
     background, outside_total = _draw(weights.clamp_(min=_PLAIN_BACKGROUND).mul_(1 - inside), pairs)
     scale = inside_total.mean().clamp(min=1)
@@ -103,3 +103,13 @@ def _neighbours(place: Tensor, size: int, cells: int) -> tuple[Tensor, Tensor]:
     before = exact.long().clamp(max=cells - 2)
     share = exact - before
     return torch.stack([before, before + 1], -1), torch.stack([1 - share, share], -1)
+
+
+def spaced_pixels(images: Tensor) -> Tensor:
+    """...,P,C: pixels from all over each ...,H,W,C image."""
+    return images.flatten(-3, -2)[..., ::17, :]
+
+
+def usual_value(images: Tensor) -> Tensor:
+    """...,C: the median of each ...,H,W,C image, which is taken for its background."""
+    return spaced_pixels(images).median(-2).values

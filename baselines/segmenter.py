@@ -84,6 +84,9 @@ class Segmenter(nn.Module):
     def copy_slot(self, source: int, target: int) -> None:
         for values in (*self.vote.parameters(), *self.refine.parameters()):
             values[target] = values[source]
+        # Exact copies would get the same gradients for ever.
+        weights = self.vote.weight[target]
+        weights += 0.3 * weights.std() * torch.randn_like(weights)
 
     def _read_patches(self, colours: Tensor, pixels: Tensor | None) -> Tensor:
         # Taking half of each filter's sum from its centre leans it towards local contrast.

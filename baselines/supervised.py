@@ -37,7 +37,7 @@ class Supervised(Method[SegmenterSettings]):
             raise PsdbenchError(
                 f"the data has at least {self.parts} parts; raise the setting slots"
             )
-        draw = draw_pixels(labels.float(), 0.5, settings.pairs, settings.edge_weight)
+        draw = draw_pixels(labels.float(), settings.pairs, settings.edge_weight)
         foreground, logits = self.segmenter(batch["frame"], self.slots, draw.pixels, progress)
         # An empty scene draws background pixels, which have no weight.
         parts = values_at(labels[..., None], draw.foreground)[..., 0].long().clamp(min=1) - 1

@@ -20,7 +20,7 @@ from typing import Any
 import numpy as np
 
 import psdbench
-from psdbench.results import RECORD, Record
+from psdbench.results import RECORD, Record, read_log
 
 REPEATS = 3
 
@@ -86,8 +86,6 @@ def time_scoring(arrays: dict[str, Any]) -> None:
 
 
 def report_training(folder: Path) -> None:
-    from psdbench.training import read_log
-
     log, settings = read_log(folder), Record.read(folder / RECORD).all_settings
     stage_one = float(settings.get("stage_two", 1)) * log[-1]["step"]
     for label, rows in (("stage 1", [r for r in log if r["step"] <= stage_one]), ("all", log)):

@@ -12,6 +12,7 @@ import psdbench
 from psdbench import dataset, devices, registry, runs
 from psdbench.dataset_writer import write_dataset
 from psdbench.generation import Options
+from psdbench.predicting import predict_split
 from psdbench.results import read_result
 
 
@@ -32,7 +33,7 @@ def main(folders: list[Path]) -> None:
         write_with_two_squares(data)
         for folder in folders:
             model = runs.load_model(folder, device)
-            runs.predict_split(model, dataset.find(data), "test", device, predictions)
+            predict_split(model, dataset.find(data), "test", device, predictions)
             two, three = psdbench.score(predictions, data), read_result(folder).scores
             for count, scores in (("two", two), ("three", three)):
                 assert scores is not None, f"{folder} is unfinished"

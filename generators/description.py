@@ -1,42 +1,67 @@
-"""What a dataset's scenes are made of. Lengths are in pixels of a 128-pixel canvas."""
+"""What a dataset's scenes are made of. docs/scenes.md describes every key.
+
+Lengths are in pixels of a 128-pixel canvas, and angles in degrees, clockwise.
+"""
 
 import math
-import tomllib
 from dataclasses import dataclass, field
-from pathlib import Path
-from typing import Literal
+from typing import Annotated, Literal
+
+from msgspec import Meta
 
 from psdbench.trees import ROOT
 
 CANVAS = 128
+BACKGROUND = "background"
+MAX_PARTS, MAX_PIECES = 32, 64
 
-Point = tuple[float, float]
+Name = Annotated[str, Meta(min_length=1, max_length=100)]
+Share = Annotated[float, Meta(ge=0, le=1)]
+Length = Annotated[float, Meta(ge=0, le=4 * CANVAS)]
+Size = Annotated[float, Meta(ge=0.01, le=4 * CANVAS)]
+Signed = Annotated[float, Meta(ge=-4 * CANVAS, le=4 * CANVAS)]
+Angle = Annotated[float, Meta(ge=-360, le=360)]
+Copies = Annotated[int, Meta(ge=1, le=8)]
+Channel = Annotated[int, Meta(ge=0, le=255)]
+Point = tuple[Signed, Signed]
+Colour = tuple[Channel, Channel, Channel]
 
 
 @dataclass(frozen=True)
-class Part:
-    """One part. It is drawn as a `polygon`, a regular polygon with `sides`, or an MNIST `digit`."""
+class Piece:
+    """One rigid thing to draw: a part or, with `part_of`, more of another part."""
 
-    name: str
-    direction: Point
-    """Its own displacement is a random multiple of this."""
-    size: tuple[float, float]
-    """The range of the factor by which its outline, about one unit wide, is scaled."""
-    spread: float
-    """How far from its anchor it may start, on each axis."""
+    name: Name
+    parent: Name | None = None
+    part_of: Name | None = None
+    presence: Share = 1.0
+    copies: dict[Literal["train", "val", "test"], tuple[Copies, Copies]] = field(
+        default_factory=dict
+    )
+
+    polygon: Annotated[list[Point], Meta(min_length=3, max_length=256)] | None = None
+    sides: Annotated[int, Meta(ge=3, le=256)] | None = None
+    digit: Annotated[int, Meta(ge=0, le=9)] | None = None
+    sprite: str | None = None
+    size: tuple[Size, Size] = (24.0, 32.0)
+    colour: Colour | None = None
+    texture: Share = 0.0
+    looks_like: Name | None = None
+
     anchor: Literal["canvas", "parent"] = "canvas"
-    parent: str | None = None
-    polygon: list[Point] | None = None
-    sides: int | None = None
-    digit: int | None = None
-    presence: float = 1.0
-    """The chance that it appears when its parent does."""
-    copies: dict[str, tuple[int, int]] = field(default_factory=dict)
-    """By split, the fewest and most copies. They share one label, colour and motion."""
+    offset: Point | None = None
+    spread: Length = 0.0
+    direction: Point | None = None
+    directions: Annotated[list[Point], Meta(max_length=64)] = field(default_factory=list)
+    joint: Point | None = None
+    angle: tuple[Angle, Angle] | None = None
+    turn: Annotated[float, Meta(ge=0, le=180)] = 0.0
+    rest: Share = 0.0
+    thrown: Share = 0.0
 
     @property
     def outline(self) -> list[Point]:
-        """The corners around the part's centre, with y down. A digit has none."""
+        """The corners around the centre, with y down. A digit or a sprite has none."""
         if self.sides is None:
             return self.polygon or []
         angles = [math.tau * corner / self.sides for corner in range(self.sides)]
@@ -52,35 +77,48 @@ class Part:
 class Cast:
     """A set of parts that appear together in a `share` of the scenes."""
 
-    parts: list[str]
-    share: float
+    parts: list[Name]
+    share: Annotated[float, Meta(gt=0, le=1e6)]
 
 
 @dataclass(frozen=True)
 class Description:
-    """Parents come before their children, and later parts are drawn on top."""
+    """Later pieces are drawn on top."""
 
-    parts: list[Part]
-    palette: Literal["primaries", "dark"]
-    casts: list[Cast]
-    speed: float = 12.75
-    """The largest multiple of its direction by which a part moves in a frame."""
-    reach: float = 25.6
-    """The multiple of its direction at which a part turns round."""
+    parts: Annotated[list[Piece], Meta(min_length=1, max_length=MAX_PIECES)]
+    palette: Literal["primaries", "dark"] = "dark"
+    casts: list[Cast] = field(default_factory=list)
+    speed: Length = 12.75
+    reach: Size = 25.6
+    zoom: tuple[Size, Size] | None = None
+    background: Colour | None = None
+    background_texture: Share = 0.0
+    camera: Length = 0.0
+    estimate_flow: bool = False
 
     @property
     def names(self) -> tuple[str, ...]:
-        return tuple(part.name for part in self.parts)
+        """Of the parts: the pieces that have a label of their own."""
+        return tuple(piece.name for piece in self.parts if piece.part_of is None)
+
+    @property
+    def labels(self) -> list[int]:
+        """Each piece's label: 0 for background and k + 1 for part k."""
+        owners = (piece.part_of or piece.name for piece in self.parts)
+        return [(BACKGROUND, *self.names).index(owner) for owner in owners]
+
+    @property
+    def part_pieces(self) -> list[int]:
+        return [self.index(name) for name in self.names]
+
+    @property
+    def piece_parents(self) -> list[int]:
+        return [ROOT if piece.parent is None else self.index(piece.parent) for piece in self.parts]
 
     @property
     def parents(self) -> tuple[int, ...]:
-        return tuple(self.names.index(p.parent) if p.parent else ROOT for p in self.parts)
+        labels, above = [*self.labels, 0], self.piece_parents
+        return tuple(labels[above[piece]] - 1 for piece in self.part_pieces)
 
-
-def read_description(path: Path) -> Description:
-    """Read a TOML description, in which `[every_part]` holds what the parts have in common."""
-    content = tomllib.loads(path.read_text(encoding="utf-8"))
-    common = content.pop("every_part", {})
-    parts = [Part(**common | part) for part in content.pop("parts")]
-    casts = [Cast(**cast) for cast in content.pop("casts", [])]
-    return Description(parts=parts, casts=casts, **content)
+    def index(self, name: str) -> int:
+        return [piece.name for piece in self.parts].index(name)

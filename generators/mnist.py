@@ -11,6 +11,7 @@ import numpy as np
 import xxhash
 
 from psdbench.arrays import Array
+from psdbench.dataset import stretches
 from psdbench.errors import PsdbenchError
 
 _SIDE = 28
@@ -34,12 +35,7 @@ class Digits:
         images = list({i.tobytes(): i for i in self.images[self.labels == digit]}.values())
         if len(images) < _FEWEST:
             raise PsdbenchError(f"MNIST has {len(images)} images of {digit}; {_FEWEST} are needed")
-        tenth = len(images) // 10
-        return {
-            "train": images[: -2 * tenth],
-            "val": images[-2 * tenth : -tenth],
-            "test": images[-tenth:],
-        }[split]
+        return [images[index] for index in stretches(len(images))[split]]
 
 
 def load_digits(where: str | None) -> Digits:

@@ -8,43 +8,23 @@ No kernel uses `fastmath`, so that every processor gives the same bits.
 """
 
 import math
-from collections.abc import Iterator, Sequence
-from dataclasses import dataclass
+from collections.abc import Iterator
 
 import numpy as np
 
-from psdbench.arrays import Array, Floats, Ints
+from psdbench.arrays import Array
 from psdbench.jit import kernel
 
-from .description import Point
-from .sampling import Scenes
+from .artwork import PATTERNS, SKIN, Artwork
+from .coverage import Box, cover_polygon, cover_stencil, invert
+from .description import CANVAS
+from .sampling import Items, Scenes, Surfaces
 
 _CACHED_PIXELS = 2**17
 _INVISIBLE = 1 / 1024  # Less coverage than this cannot change an 8-bit colour.
 
-
-@dataclass(frozen=True)
-class Artwork:
-    """Part k is the polygon `corners[corner_start[k]:corner_start[k + 1]]` or, if it has no
-    corners, one of the opacity images `sprites[sprite_start[k]:sprite_start[k + 1]]`."""
-
-    corners: Floats
-    corner_start: Ints
-    sprites: Array
-    sprite_start: Ints
-
-    @classmethod
-    def of(
-        cls, outlines: Sequence[Sequence[Point]], sprites: Sequence[Sequence[Array]]
-    ) -> "Artwork":
-        images = np.array([image for part in sprites for image in part] or np.zeros((0, 1, 1)))
-        return cls(
-            corners=np.array([c for outline in outlines for c in outline], float).reshape(-1, 2),
-            corner_start=np.cumsum([0, *map(len, outlines)]),
-            # A clear border lets bilinear sampling run without bounds checks.
-            sprites=np.pad(images.astype(np.uint8), ((0, 0), (1, 1), (1, 1))),
-            sprite_start=np.cumsum([0, *map(len, sprites)]),
-        )
+Images = tuple[Array, Array, Array, Array]  # frames, flow, labels, amodal
+Mapping = tuple[float, float, float, float, float, float]  # From pixels to texels, by rows.
 
 
 def render(scenes: Scenes, artwork: Artwork, height: int, width: int) -> Iterator[dict[str, Array]]:
@@ -60,46 +40,75 @@ def render(scenes: Scenes, artwork: Artwork, height: int, width: int) -> Iterato
             "labels": np.zeros((count, frames, height, width), np.uint8),
             "amodal": np.zeros((count, frames, height, width), bits),
         }
-        _draw(
-            (images["frames"], images["flow"], images["labels"], images["amodal"]),
-            first,
-            (scenes.background, scenes.colour, scenes.motion, scenes.item_variant),
-            (scenes.item_part, scenes.item_shown, scenes.item_centre, scenes.item_size),
-            (artwork.corners, artwork.corner_start, artwork.sprites, artwork.sprite_start),
-        )
+        arrays = (images["frames"], images["flow"], images["labels"], images["amodal"])
+        _draw(arrays, first, scenes.items, scenes.surfaces, scenes.camera, artwork)
         yield images
 
 
-Four = tuple[Array, Array, Array, Array]
-Box = tuple[int, int, int, int]  # left, top, right, bottom; the last two are exclusive
-
-
 @kernel
-def _draw(images: Four, first: int, scenes: Four, items: Four, artwork: Four) -> None:
-    background, colour, motion, variant = scenes
-    item_part, shown, centre, size = items
-    corners, corner_start, sprites, sprite_start = artwork
+def _draw(
+    images: Images, first: int, items: Items, surfaces: Surfaces, camera: Array, artwork: Artwork
+) -> None:
     count, length, height, width, _ = images[0].shape
-    coverage = np.empty((height, width + 2))
+    coverage, paint = np.empty((height, width + 2)), np.empty((height, width, 3), np.uint8)
     for n in range(first, first + count):
         frames, flow = images[0][n - first], images[1][n - first]
         labels, amodal = images[2][n - first], images[3][n - first]
+        _draw_background(frames, flow, surfaces, n, camera[n], artwork.skins)
         for t in range(length):
-            _fill(frames[t], background[n])
-            for item, part in enumerate(item_part):
-                if not shown[n, item]:
+            for item, piece in enumerate(items.piece):
+                if not items.shown[n, item]:
                     continue
-                x, y = centre[n, t, item]
-                outline = corners[corner_start[part] : corner_start[part + 1]]
-                if len(outline):
-                    box = _cover_polygon(coverage, outline, x, y, size[n, item])
-                else:
-                    choices = sprites[sprite_start[part] : sprite_start[part + 1]]
-                    sprite = choices[int(variant[n, item] * len(choices))]
-                    box = _cover_sprite(coverage, sprite, x, y, size[n, item])
-                _paint(frames[t], labels[t], amodal[t], coverage, box, part, colour[n, part])
+                centre, axes = items.centre[n, t, item], items.axes[n, t, item]
+                box = _cover(coverage, artwork, piece, items.variant[n, item], centre, axes)
+                colour, own = surfaces.colour[n, piece], artwork.own_skin[piece]
+                if own >= 0:
+                    mapping = _mapping(centre, axes, SKIN, SKIN / 2 - 0.5, SKIN / 2 - 0.5)
+                    _dye(paint, box, colour, artwork.skins[own], 1.0, mapping)
+                elif surfaces.strength[piece]:
+                    unit = math.sqrt(_area(items.axes[n, 0, item])) * CANVAS / width
+                    _dye_pattern(paint, box, surfaces, n, piece, artwork.skins, centre, axes, unit)
+                dyed, label = own >= 0 or surfaces.strength[piece] > 0, items.label[item]
+                _paint(frames[t], labels[t], amodal[t], coverage, box, label, colour, paint, dyed)
                 if t + 1 < length:
-                    _paint_flow(flow[t], coverage, box, motion[n, t, part])
+                    motion, next_axes = items.motion[n, t, item], items.axes[n, t + 1, item]
+                    _paint_flow(flow[t], coverage, box, motion, centre, axes, next_axes)
+
+
+@kernel
+def _area(axes: Array) -> float:
+    return abs(axes[0, 0] * axes[1, 1] - axes[0, 1] * axes[1, 0])
+
+
+@kernel
+def _cover(
+    coverage: Array, artwork: Artwork, piece: int, variant: float, centre: Array, axes: Array
+) -> Box:
+    outline = artwork.corners[artwork.corner_start[piece] : artwork.corner_start[piece + 1]]
+    if len(outline):
+        return cover_polygon(coverage, outline, centre, axes)
+    choices = artwork.stencils[artwork.stencil_start[piece] : artwork.stencil_start[piece + 1]]
+    return cover_stencil(coverage, choices[int(variant * len(choices))], centre, axes)
+
+
+@kernel
+def _draw_background(
+    frames: Array, flow: Array, surfaces: Surfaces, n: int, camera: Array, skins: Array
+) -> None:
+    length, height, width, _ = frames.shape
+    for t in range(length):
+        moved = t > 0 and (camera[t] != camera[t - 1]).any()
+        if moved:
+            flow[t - 1, :, :, 0], flow[t - 1, :, :, 1] = camera[t] - camera[t - 1]
+        if not surfaces.strength[-1]:
+            _fill(frames[t], surfaces.colour[n, -1])
+        elif t == 0 or moved:
+            box, unit = (0, 0, width, height), CANVAS / width
+            _dye_pattern(frames[t], box, surfaces, n, -1, skins, camera[t], np.eye(2), unit / 2)
+        else:
+            later, earlier = frames[t].reshape(-1), frames[t - 1].reshape(-1)
+            for index in range(len(later)):
+                later[index] = earlier[index]
 
 
 @kernel
@@ -115,119 +124,100 @@ def _fill(frame: Array, colour: Array) -> None:
 
 
 @kernel
-def _clip(coverage: Array, left: float, top: float, right: float, bottom: float) -> Box:
-    height, width = coverage.shape[0], coverage.shape[1] - 2
-    return (
-        min(max(math.floor(left), 0), width),
-        min(max(math.floor(top), 0), height),
-        min(max(math.ceil(right), 0), width),
-        min(max(math.ceil(bottom), 0), height),
-    )
+def _mapping(centre: Array, axes: Array, texels: float, u: float, v: float) -> Mapping:
+    """For a skin with `texels` to a unit of the outline, and its texel (u, v) at the centre."""
+    a, b, c, d = invert(axes)
+    a, b, c, d, x, y = a * texels, b * texels, c * texels, d * texels, centre[0], centre[1]
+    return a, b, u + a * (0.5 - x) + b * (0.5 - y), c, d, v + c * (0.5 - x) + d * (0.5 - y)
 
 
 @kernel
-def _cover_polygon(coverage: Array, outline: Array, x: float, y: float, size: float) -> Box:
-    """The exact area of each pixel inside a simple polygon.
-
-    Every edge notes how it changes the covered area from one pixel to the next along a row;
-    a running sum then gives the area itself.
-    """
-    xs, ys = x + size * outline[:, 0], y + size * outline[:, 1]
-    left, top, right, bottom = box = _clip(coverage, xs.min(), ys.min(), xs.max(), ys.max())
-    coverage[top:bottom, left : right + 2] = 0
-    for corner in range(len(outline)):
-        x0, y0, x1, y1, sign = xs[corner - 1], ys[corner - 1], xs[corner], ys[corner], 1.0
-        if y0 == y1:
-            continue
-        if y0 > y1:
-            x0, y0, x1, y1, sign = x1, y1, x0, y0, -1.0
-        slope = (x1 - x0) / (y1 - y0)
-        for row in range(max(math.floor(y0), top), min(math.ceil(y1), bottom)):
-            enter, leave = max(y0, row), min(y1, row + 1)
-            a, b = x0 + slope * (enter - y0), x0 + slope * (leave - y0)
-            _cross_row(coverage, row, left, right, min(a, b), max(a, b), sign * (leave - enter))
-    for row in range(top, bottom):
-        area = 0.0
-        for column in range(left, right):
-            area += coverage[row, column]
-            coverage[row, column] = abs(area)
-    return box
-
-
-@kernel
-def _cross_row(
-    changes: Array, row: int, left: int, right: int, start: float, end: float, rise: float
+def _dye_pattern(
+    paint: Array,
+    box: Box,
+    surfaces: Surfaces,
+    n: int,
+    piece: int,
+    skins: Array,
+    centre: Array,
+    axes: Array,
+    texels: float,
 ) -> None:
-    """Note an edge that crosses `rise` of a row's height between `start` and `end`."""
-    before = 0.0
-    first = min(max(math.floor(start), left), right)
-    last = min(max(math.floor(end), left), right)
-    for column in range(first, last + 1):
-        if end - start < 1e-9:
-            beyond = min(max(column + 1 - start, 0.0), 1.0)
-        else:
-            beyond = (_ramp(column + 1 - start) - _ramp(column + 1 - end)) / (end - start)
-        changes[row, column] += rise * (beyond - before)
-        before = beyond
-    changes[row, last + 1] += rise * (1 - before)
+    choice, fineness, u, v = surfaces.pattern[n, piece]
+    mapping = _mapping(centre, axes, texels * (0.7 + 0.6 * fineness), u * SKIN, v * SKIN)
+    colour, strength = surfaces.colour[n, piece], surfaces.strength[piece]
+    _dye(paint, box, colour, skins[int(choice * PATTERNS)], strength, mapping)
 
 
 @kernel
-def _ramp(x: float) -> float:
-    """The integral up to x of the function that rises from 0 to 1 over [0, 1]."""
-    inside = min(max(x, 0.0), 1.0)
-    return inside * inside / 2 + max(x - 1, 0.0)
-
-
-@kernel
-def _cover_sprite(coverage: Array, sprite: Array, x: float, y: float, size: float) -> Box:
-    """A square opacity image with a clear border, scaled bilinearly to `size` pixels."""
-    side = len(sprite) - 2
-    step, half = side / size, size / 2
-    left, top, right, bottom = box = _clip(coverage, x - half, y - half, x + half, y + half)
-    line = np.empty(side + 2)
-    for row in range(top, bottom):
-        v = min(max((row + 0.5 - y) * step + (side + 1) / 2, 0.0), side + 0.999)
-        above = int(v)
-        down = v - above
-        for index in range(side + 2):
-            line[index] = (
-                sprite[above, index] * (1 - down) + sprite[above + 1, index] * down
-            ) / 255
-        for column in range(left, right):
-            u = min(max((column + 0.5 - x) * step + (side + 1) / 2, 0.0), side + 0.999)
-            near = int(u)
-            coverage[row, column] = line[near] + (line[near + 1] - line[near]) * (u - near)
-    return box
+def _dye(paint: Array, box: Box, colour: Array, skin: Array, strength: float, to: Mapping) -> None:
+    """Fill a box with a colour under a skin, which repeats and is sampled bilinearly."""
+    left, top, right, bottom = box
+    for y in range(top, bottom):
+        for x in range(left, right):
+            u, v = to[0] * x + to[1] * y + to[2], to[3] * x + to[4] * y + to[5]
+            column, row = math.floor(u), math.floor(v)
+            u, v = u - column, v - row
+            x0, x1 = column & (SKIN - 1), (column + 1) & (SKIN - 1)
+            y0, y1 = row & (SKIN - 1), (row + 1) & (SKIN - 1)
+            upper = skin[y0, x0, 3] * (1 - u) + skin[y0, x1, 3] * u
+            lower = skin[y1, x0, 3] * (1 - u) + skin[y1, x1, 3] * u
+            alpha = (upper * (1 - v) + lower * v) * (strength / 255)
+            nearest = skin[y1 if v >= 0.5 else y0, x1 if u >= 0.5 else x0]
+            for channel in range(3):
+                blend = colour[channel] * (1 - alpha) + nearest[channel] * alpha
+                paint[y, x, channel] = int(blend + 0.5)
 
 
 @kernel
 def _paint(
-    frame: Array, labels: Array, amodal: Array, coverage: Array, box: Box, part: int, colour: Array
+    frame: Array,
+    labels: Array,
+    amodal: Array,
+    coverage: Array,
+    box: Box,
+    label: int,
+    colour: Array,
+    paint: Array,
+    dyed: bool,
 ) -> None:
     left, top, right, bottom = box
     red, green, blue = colour[0], colour[1], colour[2]
+    bit = (1 << label) >> 1
     for y in range(top, bottom):
         for x in range(left, right):
             alpha = coverage[y, x]
             if alpha < _INVISIBLE:
                 continue
+            if dyed:
+                red, green, blue = paint[y, x, 0], paint[y, x, 1], paint[y, x, 2]
             if alpha > 1 - _INVISIBLE:
                 frame[y, x, 0], frame[y, x, 1], frame[y, x, 2] = red, green, blue
             else:
-                for channel in range(3):
-                    blend = frame[y, x, channel] * (1 - alpha) + colour[channel] * alpha
+                for channel, value in enumerate((red, green, blue)):
+                    blend = frame[y, x, channel] * (1 - alpha) + value * alpha
                     frame[y, x, channel] = int(blend + 0.5)
             if alpha >= 0.5:
-                labels[y, x] = part + 1
-                amodal[y, x] |= 1 << part
+                labels[y, x] = label
+                amodal[y, x] |= bit
 
 
 @kernel
-def _paint_flow(flow: Array, coverage: Array, box: Box, motion: Array) -> None:
+def _paint_flow(
+    flow: Array, coverage: Array, box: Box, motion: Array, centre: Array, axes: Array, then: Array
+) -> None:
     left, top, right, bottom = box
+    a, b, c, d = invert(axes)
     across, down = motion[0], motion[1]
+    change = then - axes
+    rigid = not change.any()
     for y in range(top, bottom):
         for x in range(left, right):
-            if coverage[y, x] >= 0.5:
-                flow[y, x, 0], flow[y, x, 1] = across, down
+            if coverage[y, x] < 0.5:
+                continue
+            if not rigid:
+                dx, dy = x + 0.5 - centre[0], y + 0.5 - centre[1]
+                u, v = a * dx + b * dy, c * dx + d * dy
+                across = np.float32(motion[0] + change[0, 0] * u + change[0, 1] * v)
+                down = np.float32(motion[1] + change[1, 0] * u + change[1, 1] * v)
+            flow[y, x, 0], flow[y, x, 1] = across, down

@@ -5,15 +5,22 @@ from dataclasses import asdict
 from pathlib import Path
 from typing import Any
 
+import numpy as np
+import xxhash
+
 from psdbench.arrays import Array
 from psdbench.dataset import SPLITS
 from psdbench.errors import PsdbenchError
 from psdbench.generation import Options
+from psdbench.images import open_image
 
-from .description import read_description
+from .artwork import PATTERNS, Artwork, make_artwork, make_patterns
+from .draws import Draws
+from .kinematics import sample_poses
 from .mnist import load_digits
-from .rendering import Artwork, render
-from .sampling import Scenes, sample_scenes
+from .rendering import render
+from .sampling import Poser, Scenes, sample_scenes
+from .scene_files import BUILT_IN, read_description
 
 
 class SceneSource:
@@ -27,29 +34,58 @@ class SceneSource:
             "size": options.size,
             "description": asdict(self.description, dict_factory=_without_unset),
         }
-        parts = self.description.parts
-        if any(part.digit is not None for part in parts):
-            digits = load_digits(options.mnist)
-            self.spec["mnist"] = digits.provenance
-        elif options.mnist is not None:
-            raise PsdbenchError(f"--mnist does not apply to {path.stem}, which has no digits")
-        self.artwork = {
-            split: Artwork.of(
-                [part.outline for part in parts],
-                [[] if part.digit is None else digits.of(part.digit, split) for part in parts],
-            )
-            for split in SPLITS
-        }
+        self.artwork = self._load_artwork(path)
+        self._poser: Poser = sample_poses
+        if options.bvh:
+            from .capture import Capture  # Slow to import.
+
+            if path != BUILT_IN / "figure.toml":
+                raise PsdbenchError(f"--bvh applies to figure, not to {path.stem}")
+            self._poser = capture = Capture(list(map(Path, options.bvh)), options.frames)
+            self.spec["bvh"] = capture.provenance
 
     def scenes(self, split: str, indices: range) -> Scenes:
-        seed, frames, size = self.options.seed, self.options.frames, self.options.size
-        return sample_scenes(self.description, seed, split, indices, frames, size)
+        draws, options = Draws(self.options.seed, split, indices), self.options
+        return sample_scenes(self.description, draws, options.frames, options.size, self._poser)
 
     def stream(self, split: str, indices: range) -> Iterator[dict[str, Array]]:
         scenes = self.scenes(split, indices)
         yield {name: getattr(scenes, name) for name in ("present", "position", "local_motion")}
-        yield from render(scenes, self.artwork[split], self.options.size, self.options.size)
+        for images in render(scenes, self.artwork[split], self.options.size, self.options.size):
+            if self.description.estimate_flow:
+                _estimate(images["frames"], images["flow"])
+            yield images
+
+    def _load_artwork(self, path: Path) -> dict[str, Artwork]:
+        description, pieces = self.description, self.description.parts
+        wanted = {k: piece.digit for k, piece in enumerate(pieces) if piece.digit is not None}
+        if wanted:
+            digits = load_digits(self.options.mnist)
+            self.spec["mnist"] = digits.provenance
+        elif self.options.mnist is not None:
+            raise PsdbenchError(f"--mnist does not apply to {path.stem}, which has no digits")
+        files = {k: path.parent / p.sprite for k, p in enumerate(pieces) if p.sprite is not None}
+        sprites = {k: open_image(file).convert("RGBA") for k, file in files.items()}
+        if sprites:
+            self.spec["sprites"] = [xxhash.xxh3_64_hexdigest(s.tobytes()) for s in sprites.values()]
+        textured = description.background_texture or any(piece.texture for piece in pieces)
+        return {
+            split: make_artwork(
+                [piece.outline for piece in pieces],
+                {k: digits.of(digit, split) for k, digit in wanted.items()},
+                sprites,
+                make_patterns(Draws(self.options.seed, split, range(PATTERNS))) if textured else [],
+            )
+            for split in SPLITS
+        }
+
+
+def _estimate(frames: Array, flow: Array) -> None:
+    from .optical_flow import estimate_flow, rounded  # Only now, because OpenCV is slow to import.
+
+    for n, t in np.ndindex(flow.shape[:2]):
+        flow[n, t] = rounded(estimate_flow(frames[n, t], frames[n, t + 1], finest_scale=1))
 
 
 def _without_unset(fields: list[tuple[str, Any]]) -> dict[str, Any]:
-    return {name: value for name, value in fields if value not in (None, [], {})}
+    return {name: value for name, value in fields if value or (name, value) == ("digit", 0)}

@@ -1,14 +1,6 @@
-"""The terms of PSD's loss: reconstruction + beta × KL + gamma × local motion."""
+"""The local-motion term of PSD's loss: reconstruction + beta × KL + gamma × local motion."""
 
 from torch import Tensor
-
-ACTIVE_KL = 0.3
-"""A dimension is active if its mean KL is above this."""
-
-
-def kl_divergence(mean: Tensor, log_variance: Tensor) -> Tensor:
-    """Each dimension's divergence from the unit Gaussian, averaged over the batch."""
-    return (mean.square() + log_variance.exp() - 1 - log_variance).mean(0) / 2
 
 
 def lengths(motions: Tensor) -> Tensor:

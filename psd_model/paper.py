@@ -78,10 +78,8 @@ class PaperPSD(TwoStagePSD[PaperSettings]):
             frozen.train(not in_stage_two).requires_grad_(not in_stage_two)
 
         latent, kl = self.sample_latent(*self.motion_encoder(flow).flatten(1).chunk(2, 1))
-        maps = F.interpolate(self.image_encoder(image), _SIZE)
-        local = self.motion_decoder(cross_convolve(maps, self.kernel_decoder(latent)))
+        local = self._local_motions(image, latent)
         if in_stage_two:
-            local = local * self.active[:, None, None, None]
             predicted = local.sum(1) + self._inherited_flow(local)
             penalty = {"local_motion": local_motion_penalty(local)}
         else:
@@ -93,6 +91,28 @@ class PaperPSD(TwoStagePSD[PaperSettings]):
         weight = self._adapt_weight(int(in_stage_two), flow_error.detach())
         loss = flow_error + _FRAME_WEIGHT * frame_error + weight * sum(penalty.values())
         return {"loss": loss, "flow_error": flow_error, "frame_error": frame_error, **penalty}
+
+    def sample_flow(self, frame: Tensor, count: int) -> Tensor:
+        latent = torch.randn(len(frame) * count, len(self.active), device=frame.device)
+        return self._flow(frame.repeat_interleave(count, 0), latent).unflatten(0, (-1, count))
+
+    def explain_flow(self, frame: Tensor, flow: Tensor) -> Tensor:
+        mean, _ = self.motion_encoder(flow.permute(0, 3, 1, 2)).flatten(1).chunk(2, 1)
+        return self._flow(frame, mean)
+
+    def next_frame(self, frame: Tensor, flow: Tensor) -> Tensor:
+        image = _to_unit(frame)
+        drawn = image + self.image_decoder(torch.cat([image, flow.permute(0, 3, 1, 2)], 1))
+        return (255 * drawn).round_().clamp_(0, 255).to(torch.uint8).permute(0, 2, 3, 1)
+
+    def _flow(self, frame: Tensor, latent: Tensor) -> Tensor:
+        local = self._local_motions(_to_unit(frame), latent)
+        return (local.sum(1) + self._inherited_flow(local)).permute(0, 2, 3, 1)
+
+    def _local_motions(self, image: Tensor, latent: Tensor) -> Tensor:
+        maps = F.interpolate(self.image_encoder(image), _SIZE)
+        local = self.motion_decoder(cross_convolve(maps, self.kernel_decoder(latent)))
+        return local * self.active[:, None, None, None]
 
     def _inherited_flow(self, local: Tensor) -> Tensor:
         """A part's velocity is its largest local motion, and its mask the share of that."""

@@ -1,7 +1,9 @@
 """PSD, trained so that it works in minutes. docs/psd.md lists the departures from the paper."""
 
 import math
+from collections.abc import Iterator
 from dataclasses import dataclass
+from itertools import islice
 
 import torch
 from torch import Tensor, nn
@@ -9,7 +11,6 @@ from torch.nn import functional as F
 
 from psdbench.batches import Batch
 from psdbench.method import geometric, ramp
-from psdbench.networks import to_colours
 from psdbench.settings import override, setting
 from psdbench.synthesis import ImageDecoder
 
@@ -28,6 +29,7 @@ from .two_stage import TwoStagePSD, TwoStageSettings
 _SIZE = 128  # Flow is measured in pixels of a frame this large, whatever the frames' own size.
 _SPEED = 9.0  # For a unit of z.
 _DEAD_KL = 0.02
+_PRIOR_BATCHES = 48
 
 
 @dataclass(frozen=True)
@@ -57,6 +59,7 @@ class PSD(TwoStagePSD[RecipeSettings]):
         self.structure = StructuralDescriptor(dimensions, first_logit=-3, gain=30)
         self.image_decoder = ImageDecoder()
         self.direction = nn.Parameter(_unit_vectors(torch.arange(dimensions) / dimensions))
+        self.latent_spread = nn.Buffer(torch.ones(dimensions))
         nn.init.zeros_(self.kernel_decoder.weights[-1])
         for values in self.motion_decoder.stack[-1].parameters():
             nn.init.zeros_(values)
@@ -74,30 +77,83 @@ class PSD(TwoStagePSD[RecipeSettings]):
         beta = geometric(settings.first_beta, settings.last_beta, stage_one)
 
         masks = self.image_encoder(batch["frame"], colour=ramp(stage_one, 0.5, 0.7))
-        flow = F.adaptive_avg_pool2d(batch["flow"].permute(0, 3, 1, 2), masks.shape[2:])
-        flow = flow.contiguous() * (_SIZE / max(self.size))
-        # Whose velocity moves whose mask: each part's own, and in stage 2 its ancestors' too.
-        carries = self.active.float().diag()
-        if in_stage_two:
-            carries = carries + self.structure(self.active)
-        directions = F.normalize(self.direction) * _SPEED
-        mean, log_variance = self.motion_encoder(flow, masks, carries, directions, beta)
+        flow, carries = self._shrink(batch["flow"], masks), self._carries(in_stage_two)
+        mean, log_variance = self.motion_encoder(flow, masks, carries, self._directions, beta)
         latent, kl = self.sample_latent(mean, log_variance)
-        velocities = latent[..., None] * directions
-        coarse = F.avg_pool2d(masks, 2)
-        deformations = self._deformations(coarse, latent)
-        predicted = rigid_flow(masks, velocities, carries) + _enlarge(deformations.sum(1), flow)
+        predicted, coarse, deformations = self._decode(masks, latent, carries)
 
         flow_error = F.mse_loss(predicted, flow)
         terms = {"loss": flow_error + beta * kl, "flow_error": flow_error, "kl": kl}
         if in_stage_two:
-            local = coarse[:, :, None] * velocities[..., None, None] + deformations
+            velocities = (latent[..., None] * self._directions)[..., None, None]
+            local = coarse[:, :, None] * velocities + deformations
             shared = _overlapping_motion(local[:, self.active], coarse[:, self.active])
-            frame_error = self._frame_error(batch, predicted.detach())
+            few = settings.frame_samples
+            frame, next_frame = batch["frame"][:few], batch["next_frame"][:few]
+            moves = self._restore(predicted[:few].detach())
+            frame_error = self.image_decoder.error(frame, moves, next_frame)
             gamma = self._gamma(ramp(progress, settings.stage_two, 1))
             loss = terms["loss"] + frame_error + gamma * shared
             terms |= {"loss": loss, "local_motion": shared, "frame_error": frame_error}
         return terms
+
+    def sample_flow(self, frame: Tensor, count: int) -> Tensor:
+        masks = self.image_encoder(frame).repeat_interleave(count, 0)
+        latent = torch.randn_like(masks[..., 0, 0]) * self.latent_spread
+        flow, *_ = self._decode(masks, latent, self._carries())
+        return self._restore(flow).unflatten(0, (-1, count))
+
+    def explain_flow(self, frame: Tensor, flow: Tensor) -> Tensor:
+        masks = self.image_encoder(frame)
+        return self._restore(
+            self._decode(masks, self._posterior(masks, flow)[0], self._carries())[0]
+        )
+
+    def calibrate(self, batches: Iterator[Batch]) -> None:
+        """Also fit the prior's scale to the posteriors: a unit of z has a fixed speed here."""
+        super().calibrate(batches)
+        posteriors = [
+            self._posterior(self.image_encoder(batch["frame"]), batch["flow"])
+            for batch in islice(batches, _PRIOR_BATCHES)
+        ]
+        mean, log_variance = (torch.cat(each) for each in zip(*posteriors, strict=True))
+        known = 1 - log_variance.exp().clamp(max=1)  # 0 where the part is not in the scene.
+        self.latent_spread.copy_((mean.square().sum(0) / known.sum(0).clamp(min=1)).sqrt())
+
+    def upgrade(self, stored: dict[str, Tensor]) -> dict[str, Tensor]:
+        return {"latent_spread": self.latent_spread} | stored
+
+    def _posterior(self, masks: Tensor, flow: Tensor) -> tuple[Tensor, Tensor]:
+        flow, beta = self._shrink(flow, masks), self.settings.last_beta
+        return self.motion_encoder(flow, masks, self._carries(), self._directions, beta)
+
+    def next_frame(self, frame: Tensor, flow: Tensor) -> Tensor:
+        return self.image_decoder.draw(frame, flow)
+
+    @property
+    def _directions(self) -> Tensor:
+        return F.normalize(self.direction) * _SPEED
+
+    def _carries(self, in_stage_two: bool = True) -> Tensor:
+        """Whose velocity moves whose mask: each part's own, and in stage 2 its ancestors' too."""
+        own = self.active.float().diag()
+        return own + self.structure(self.active) if in_stage_two else own
+
+    def _shrink(self, flow: Tensor, masks: Tensor) -> Tensor:
+        small = F.adaptive_avg_pool2d(flow.permute(0, 3, 1, 2), (masks.shape[2], masks.shape[3]))
+        return small.contiguous() * (_SIZE / max(self.size))
+
+    def _restore(self, flow: Tensor) -> Tensor:
+        large = F.interpolate(flow, self.size, mode="bilinear") * (max(self.size) / _SIZE)
+        return large.permute(0, 2, 3, 1)
+
+    def _decode(self, masks: Tensor, latent: Tensor, carries: Tensor) -> tuple[Tensor, ...]:
+        """The flow, then the coarser masks and the deformations on them that are part of it."""
+        coarse = F.avg_pool2d(masks, 2)
+        deformations = self._deformations(coarse, latent)
+        rigid = rigid_flow(masks, latent[..., None] * self._directions, carries)
+        bent = F.interpolate(deformations.sum(1), masks.shape[2:], mode="bilinear")
+        return rigid + bent, coarse, deformations
 
     def _deformations(self, masks: Tensor, latent: Tensor) -> Tensor:
         """What the paper's path adds to each part's rigid motion. It starts at zero."""
@@ -105,12 +161,6 @@ class PSD(TwoStagePSD[RecipeSettings]):
         kernels = centred + 0.02 * self.kernel_decoder(latent)
         motions = self.motion_decoder(cross_convolve(masks, kernels))
         return motions * (0.1 * self.active[:, None, None, None])
-
-    def _frame_error(self, batch: Batch, flow: Tensor) -> Tensor:
-        few = self.settings.frame_samples
-        image, target = (to_colours(batch[name][:few]).float() for name in ("frame", "next_frame"))
-        flow = _enlarge(flow[:few], image) * (max(self.size) / _SIZE)
-        return F.mse_loss(self.image_decoder(image, flow), target)
 
     def _gamma(self, stage_two: float) -> float:
         """Masks shrink while the penalty is high, so the run ends with a long stretch near 0."""
@@ -149,7 +199,3 @@ def _overlapping_motion(motions: Tensor, masks: Tensor) -> Tensor:
 
 def _unit_vectors(half_turns: Tensor) -> Tensor:
     return torch.stack([(half_turns * math.pi).cos(), (half_turns * math.pi).sin()], 1)
-
-
-def _enlarge(flow: Tensor, like: Tensor) -> Tensor:
-    return F.interpolate(flow, like.shape[2:], mode="bilinear")

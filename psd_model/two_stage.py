@@ -11,13 +11,12 @@ from torch.nn import functional as F
 
 from psdbench.arrays import Ints
 from psdbench.batches import Batch
-from psdbench.method import Method
+from psdbench.dynamics import ACTIVE_KL, DynamicMethod, kl_divergence
 from psdbench.predictions import MAX_SLOTS
 from psdbench.settings import Settings, setting
 from psdbench.trees import from_ancestry
 
 from .components import StructuralDescriptor
-from .objective import ACTIVE_KL, kl_divergence
 
 _CALIBRATION_BATCHES = 16
 _PEAK_AREA = 0.002  # A map's peak is the level that this share of an image exceeds.
@@ -32,7 +31,7 @@ class TwoStageSettings(Settings):
 S = TypeVar("S", bound=TwoStageSettings)
 
 
-class TwoStagePSD(Method[S]):
+class TwoStagePSD(DynamicMethod[S]):
     """Stage 1 leaves one active dimension per part. Stage 2 learns the structure among them."""
 
     train_inputs = ("frame", "flow", "next_frame")
@@ -78,6 +77,12 @@ class TwoStagePSD(Method[S]):
         maps = F.interpolate(maps.contiguous(), frame.shape[1:3], mode="bilinear")
         return torch.where(maps.sum(1) > 0.5, maps.max(1).indices + 1, 0)
 
+    def ancestry(self) -> Tensor:
+        """The structural matrix among the active dimensions."""
+        return self.structure(self.active)[self.active][:, self.active].detach()
+
     def tree(self) -> Ints:
-        matrix = self.structure(self.active)[self.active][:, self.active]
-        return from_ancestry(matrix.detach().cpu().numpy())
+        return from_ancestry(self.ancestry().cpu().numpy())
+
+    def active_dimensions(self) -> int:
+        return int(self.active.sum())

@@ -58,8 +58,8 @@ class Loader:
         ]
         return _LazyBatch(self, order)
 
-    def in_order(self, size: int) -> Iterator[Batch]:
-        everything = range(len(self._split))
+    def in_order(self, size: int, limit: int | None = None) -> Iterator[Batch]:
+        everything = range(len(self._split))[:limit]
         return (_LazyBatch(self, everything[start : start + size]) for start in everything[::size])
 
     def read(self, name: Input, indices: Sequence[int]) -> Tensor:
@@ -74,6 +74,16 @@ class Loader:
         tensor = torch.from_numpy(values).to(self._device)
         self.seconds += time.perf_counter() - started
         return tensor
+
+
+def back_and_forth(frames: int, length: int) -> Tensor:
+    """`length` frame numbers that turn round at either end of a clip.
+
+    >>> back_and_forth(3, 7).tolist()
+    [0, 1, 2, 1, 0, 1, 2]
+    """
+    last = frames - 1
+    return last - (torch.arange(length) % max(2 * last, 1) - last).abs()
 
 
 @lru_cache(maxsize=2)

@@ -1,14 +1,16 @@
 """Weights and training state as safetensors files, which hold no code."""
 
 from pathlib import Path
+from typing import Any
 
 import safetensors.torch
 import torch
 from safetensors import SafetensorError
-from torch import Tensor, nn
+from torch import Tensor
 
 from .errors import PsdbenchError
 from .files import atomic
+from .method import Method
 
 Sections = dict[str, dict[str, Tensor]]
 
@@ -23,14 +25,14 @@ def save(path: Path, sections: Sections) -> None:
         scratch.write_bytes(safetensors.torch.save(tensors))
 
 
-def restore(path: Path, model: nn.Module) -> Sections:
+def restore(path: Path, model: Method[Any]) -> Sections:
     """Load the "model" section into `model`, and return every section."""
     sections: Sections = {}
     try:
         for label, tensor in safetensors.torch.load(path.read_bytes()).items():
             section, _, name = label.partition(":")
             sections.setdefault(section, {})[name] = tensor
-        model.load_state_dict(sections.get("model", {}))
+        model.load_state_dict(model.upgrade(sections.get("model", {})))
     except SafetensorError as error:
         raise PsdbenchError(f"{path} is damaged: {error}") from error
     except RuntimeError as error:

@@ -1,6 +1,5 @@
 """The command line. Each command imports what it needs, so that `--help` is instant."""
 
-import itertools
 import json
 from collections.abc import Iterator
 from contextlib import contextmanager
@@ -13,6 +12,7 @@ from .errors import PsdbenchError
 from .settings import BUDGETS, parse_changes
 
 PATH = click.Path(path_type=Path)
+FOLDER = click.Path(exists=True, file_okay=False, path_type=Path)
 
 
 @contextmanager
@@ -84,17 +84,40 @@ def main(workdir: Path | None) -> None:
 @click.option(
     "--mnist", metavar="FOLDER|download", help="Digits to use in place of the built-in 5,000."
 )
+@click.option("--bvh", multiple=True, metavar="FILE", help="Motion capture for figure; may repeat.")
 @click.option("--workers", type=int, help="Threads.  [default: one per core, up to 16]")
 @click.option("--force", is_flag=True, help="Replace a file that holds something else.")
 @workdir_option
 def generate(**options: Any) -> None:
     """Generate a dataset.
 
-    NAME is shapes, digits, nine-shapes, squares or one that another package registers.
+    NAME is shapes, digits or another that `psdbench list` shows, or your own scene as FILE.toml.
     """
     from .generation import generate
 
     click.echo(generate(**options))
+
+
+@main.command("import")
+@click.argument("sources", type=PATH, nargs=-1, required=True)
+@click.option("--name", required=True, help="What to call the dataset.")
+@click.option("--size", default=128, help="The longer side of its frames, in pixels.")
+@click.option(
+    "--gap", type=int, help="Frames between a pair's two.  [default: 0.1 s; 1 in folders]"
+)
+@click.option("--crop", type=int, nargs=4, metavar="LEFT TOP WIDTH HEIGHT", help="What to keep.")
+@click.option("--flow", type=FOLDER, help="Your own flow, as FRAME.flo files.")
+@click.option("--labels", type=FOLDER, help="True masks of some frames, as FRAME.png files.")
+@click.option(
+    "--part", "parts", multiple=True, metavar="NAME[:PARENT]", help="For labels 1, 2, ... in turn."
+)
+@click.option("--force", is_flag=True, help="Replace the dataset of that name.")
+@workdir_option
+def import_(**options: Any) -> None:
+    """Make a dataset of your own videos, GIFs or folders of frames."""
+    from .generation import import_footage
+
+    click.echo(import_footage(**options))
 
 
 @main.command()
@@ -112,47 +135,56 @@ def generate(**options: Any) -> None:
 @device_option
 @split_option
 @click.option("--force", is_flag=True, help="Discard the run that is there and start again.")
+@click.option("--slurm", is_flag=True, help="Submit each run as a Slurm job, and wait for them.")
+@click.option("--partition", help="For --slurm.")
+@click.option("--account", help="For --slurm.")
+@click.option("--time", type=click.IntRange(3), help="Minutes, for --slurm.  [default: 60]")
+@click.option("--cpus", type=click.IntRange(1), help="For --slurm.  [default: 2]")
+@click.option("--gpus", type=click.IntRange(0), help="For --slurm.")
+@click.option("--mem", help="Such as 8G, for --slurm.")
+@click.option("--sbatch", multiple=True, metavar="NAME=VALUE", help="Any other option of sbatch.")
 @workdir_option
 def run(
     methods: tuple[str, ...],
     data: tuple[str, ...],
     seeds: tuple[int, ...],
     changes: tuple[str, ...],
+    slurm: bool,
+    sbatch: tuple[str, ...],
     **options: Any,
 ) -> None:
     """Train methods and print their scores.
 
-    A missing built-in dataset is generated, an unfinished run resumes and a finished one is
-    skipped. If one run of several fails, the others still run.
+    A method is a name that `psdbench list` shows, or your own class as MODULE:CLASS. A missing
+    built-in dataset is generated, an unfinished run resumes and a finished one is skipped. If one
+    run of several fails, the others still run.
     """
-    from . import devices, runs
-    from .generation import check_limits, find_or_generate
+    from . import devices, sweeps
+    from .slurm import RESOURCES, run_on_slurm
     from .table_formats import format_tables
     from .tables import make_tables
 
-    settings = parse_changes(changes)
-    # A typing error in the last name should not surface hours later.
-    devices.choose_device(options["device"])
-    for method in methods:
-        runs.choose_settings(method, options["budget"], settings)
-    for seed in seeds:
-        check_limits(seed=seed)
-    for name in data:
-        find_or_generate(name, options["workdir"])
-
+    resources = {name: value for name in RESOURCES if (value := options.pop(name))}
+    resources |= parse_changes(sbatch, "--sbatch")
+    if not slurm:
+        if resources:
+            raise PsdbenchError(f"the resource {next(iter(resources))} needs --slurm")
+        devices.choose_device(options["device"])
+    jobs = sweeps.plan(methods, data, seeds, parse_changes(changes), options)
     results, failures = [], []
-    jobs = list(dict.fromkeys(itertools.product(data, methods, seeds)))
-    for name, method, seed in jobs:
-        try:
-            results.append(runs.run(method, name, seed=seed, settings=settings, **options))
-        except PsdbenchError as error:
-            if len(jobs) == 1:
-                raise
-            failures.append(f"{method} on {name}, seed {seed}")
-            click.echo(f"{failures[-1]} failed: {error}", err=True)
+    for job, outcome in run_on_slurm(jobs, resources) if slurm else sweeps.run_here(jobs):
+        if not isinstance(outcome, str):
+            results.append(outcome)
+        elif len(jobs) == 1:
+            raise PsdbenchError(outcome)
+        else:
+            failures.append(str(job))
+            click.echo(f"{job} failed: {outcome}", err=True)
     click.echo(format_tables(make_tables(results, options["split"]), "text"))
     if failures:
         raise PsdbenchError(f"{len(failures)} of {len(jobs)} runs failed: {'; '.join(failures)}")
+    if len(jobs) > 1:
+        click.echo(f"All {len(jobs)} runs are finished", err=True)
 
 
 @main.command()
@@ -220,45 +252,92 @@ def score(
 @click.argument("run", type=PATH)
 @click.argument("images", type=PATH, nargs=-1, required=True)
 @click.option("--out", type=PATH, required=True, help="The folder to write into.")
+@click.option("--futures", type=click.IntRange(0, 64), default=0, help="Futures to sample.")
+@click.option(
+    "--move",
+    type=(int, float, float),
+    metavar="SLOT RIGHT DOWN",
+    help="Move one part by so many pixels; its descendants follow.",
+)
+@click.option("--seed", type=click.IntRange(0, 2**63 - 1), default=0, help="For the futures.")
 @device_option
 @click.option("--force", is_flag=True, help="Replace files of the same names.")
 @workdir_option
-def predict(run: Path, workdir: Path | None, **options: Any) -> None:
-    """Segment your own images with a trained run.
+def predict(run: Path, device: str, workdir: Path | None, **options: Any) -> None:
+    """Segment your own images with a trained run, and imagine how they move.
 
     RUN is a folder such as runs/shapes/psd/standard-seed0. Each image gets STEM.labels.png
     (slot + 1, or 0 for background) and STEM.overlay.png; tree.json has each slot's parent.
     """
     from .inference import predict
-    from .workdir import find_run
+    from .trained import load_run
 
-    for path in predict(find_run(run, workdir), **options):
+    for path in predict(load_run(run, device, workdir=workdir), **options):
         click.echo(path)
 
 
 @main.command()
 @click.argument("name")
-@click.option("--out", type=PATH, help="The PNG file to write.  [default: pictures/NAME.png]")
-@click.option("--samples", type=click.IntRange(1, 64), default=8, help="How many to draw.")
-@click.option("--split", type=click.Choice(["train", "val", "test"]), default="train")
+@click.option(
+    "--out", type=PATH, help="PNG or, for a run, PDF or SVG.  [default: pictures/NAME.png]"
+)
+@click.option("--samples", type=click.IntRange(1, 64), default=8, help="How many of a dataset's.")
+@click.option(
+    "--split", type=click.Choice(["train", "val", "test"]), help="[default: train; test for a run]"
+)
+@click.option("--data", help="A run's dataset, if it is not in the working folder.")
 @click.option("--force", is_flag=True, help="Replace the file that --out names.")
 @workdir_option
-def show(
-    name: str, out: Path | None, samples: int, split: str, force: bool, workdir: Path | None
-) -> None:
-    """Draw a dataset's frames, flow, masks and tree."""
-    from .dataset import Split
+def show(**options: Any) -> None:
+    """Draw a dataset's frames, flow, masks and tree, or the summary of a run."""
+    from .report.showing import show
+
+    click.echo(show(**options))
+
+
+@main.command()
+@click.option("--out", type=PATH, help="The HTML file to write.  [default: reports/report.html]")
+@click.option("--data", help="Only the runs on this dataset, by name or file.")
+@click.option("--published", is_flag=True, help="Add our published runs to the tables.")
+@click.option("--figures", type=PATH, help="A folder that gets each figure as PDF and SVG.")
+@split_option
+@click.option("--force", is_flag=True, help="Replace the files that --out and --figures name.")
+@workdir_option
+def report(out: Path | None, **options: Any) -> None:
+    """Write one HTML file with the tables, and pictures of every run."""
     from .files import check_output
-    from .generation import find_or_generate
-    from .pictures import contact_sheet, save_picture
+    from .report.page import write_report
     from .workdir import root
 
-    if out is not None:
-        check_output(out, [".png"], force)
-    info = find_or_generate(name, workdir)
-    out = out or root(workdir) / "pictures" / f"{info.path.stem}.png"
-    save_picture(contact_sheet(Split(info, split), samples), out)
+    if out:
+        check_output(out, [".html", ".htm"], options["force"])
+    out = out or root(options["workdir"]) / "reports" / "report.html"
+    write_report(out, **options)
     click.echo(out)
+
+
+@main.command()
+@click.argument("name")
+@workdir_option
+def verify(name: str, workdir: Path | None) -> None:
+    """Check a dataset's content against its fingerprint."""
+    from .verification import verify
+
+    canonical = verify(name, workdir=workdir)
+    kind = f"the canonical {canonical}" if canonical else "not a canonical dataset"
+    click.echo(f"{name} is intact, and is {kind}")
+
+
+@main.command()
+@click.argument("name")
+@click.option("--out", type=PATH, required=True, help="A new folder to write.")
+@click.option("--n", type=click.IntRange(1), help="The most pairs of each split.  [default: all]")
+@workdir_option
+def export(name: str, out: Path, n: int | None, workdir: Path | None) -> None:
+    """Write a dataset as the PSD authors' PNG and .npy files."""
+    from .exporting import export
+
+    click.echo(export(name, out, n, workdir=workdir))
 
 
 @main.command("vector-analysis")

@@ -19,6 +19,7 @@ from .files import StrPath
 
 FORMAT_VERSION = 1
 SPLITS = ("train", "val", "test")
+_MAX_SAMPLES, _MAX_SAMPLE_BYTES = 10**8, 2**28
 
 
 @dataclass(frozen=True)
@@ -37,6 +38,21 @@ class DatasetInfo:
     height: int
     width: int
 
+    @property
+    def has_tree(self) -> bool:
+        """False for footage whose hierarchy nobody has given."""
+        return bool(self.spec.get("tree_known", True))
+
+
+def stretches(length: int) -> dict[str, range]:
+    """Consecutive things, divided among the splits: 80%, 10% and 10%.
+
+    >>> stretches(25)
+    {'train': range(0, 21), 'val': range(21, 23), 'test': range(23, 25)}
+    """
+    bounds = (0, length - 2 * (length // 10), length - length // 10, length)
+    return {split: range(*bounds[k : k + 2]) for k, split in enumerate(SPLITS)}
+
 
 def read_info(path: Path) -> DatasetInfo:
     with hdf5.open_to_read(path) as file:
@@ -45,6 +61,7 @@ def read_info(path: Path) -> DatasetInfo:
             if (version := int(attributes["format_version"])) > FORMAT_VERSION:
                 raise PsdbenchError(f"{path} has format version {version}; upgrade psdbench")
             _, frames, height, width, _ = file["train/frames"].shape
+            _check_sizes(path, file)
             return DatasetInfo(
                 path=path,
                 name=str(attributes["name"]),
@@ -60,6 +77,27 @@ def read_info(path: Path) -> DatasetInfo:
             )
         except (KeyError, OSError, RuntimeError, TypeError, ValueError) as error:
             raise PsdbenchError(f"{path} is not a psdbench dataset: {error.args[0]}") from error
+
+
+def _check_sizes(path: Path, file: h5py.File) -> None:
+    """A damaged header could otherwise ask for any amount of memory."""
+    if (
+        len(file.attrs["parents"]) != len(file.attrs["part_names"])
+        or len(file.attrs["parents"]) > 255
+    ):
+        raise PsdbenchError(f"{path} must name up to 255 parts, and a parent for each")
+    for split in SPLITS:
+        count = len(file[split]["frames"])
+        for array in file[split].values():
+            if not isinstance(array, h5py.Dataset) or array.ndim < 2:
+                continue
+            if (
+                not 0 < len(array) == count <= _MAX_SAMPLES
+                or array.nbytes > count * _MAX_SAMPLE_BYTES
+            ):
+                raise PsdbenchError(
+                    f"{array.name} in {path} has the impossible shape {array.shape}"
+                )
 
 
 def find(name_or_path: StrPath, workdir: StrPath | None = None) -> DatasetInfo:

@@ -1,27 +1,25 @@
 """Streaming a source of samples into a dataset file."""
 
 import json
-from collections import defaultdict, deque
+from collections import defaultdict
 from collections.abc import Iterable, Iterator
-from concurrent.futures import Future, ThreadPoolExecutor
+from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass, field
 from pathlib import Path
-from typing import Any, Protocol, TypeVar
+from typing import Any, Protocol
 
 import h5py
 import numpy as np
-import xxhash
 
 from . import hdf5
 from .arrays import Array
 from .dataset import FORMAT_VERSION
+from .fingerprints import IMAGES, Fingerprint, summarise
 from .memory import reuse_freed_memory
 from .progress import progress_bar
+from .threads import blocks_of, in_order
 
-_IMAGES = ("frames", "flow", "labels", "amodal")  # The other arrays are too small to compress.
 _BLOCK_BYTES = 2**26  # Before compression.
-
-T = TypeVar("T")
 
 
 class Source(Protocol):
@@ -56,14 +54,14 @@ class _Block:
     indices: range
     chunks: dict[str, list[bytes]] = field(default_factory=lambda: defaultdict(list))
     tables: dict[str, list[Array]] = field(default_factory=lambda: defaultdict(list))
-    digests: dict[str, list[bytes]] = field(default_factory=lambda: defaultdict(list))
+    summaries: dict[str, list[bytes]] = field(default_factory=lambda: defaultdict(list))
 
 
 def write_dataset(
     path: Path, name: str, source: Source, seed: int, counts: dict[str, int], workers: int
 ) -> None:
     reuse_freed_memory()
-    fingerprint = xxhash.xxh3_64(json.dumps([source.part_names, source.parents]).encode())
+    fingerprint = Fingerprint(source.part_names, source.parents)
     with (
         hdf5.create(path, seal={"format_version": FORMAT_VERSION}) as file,
         progress_bar(name, sum(counts.values()), "samples") as bar,
@@ -72,61 +70,45 @@ def write_dataset(
             examples = {key: array[0] for key, array in gather(source, split, range(1)).items()}
             writer = _SplitWriter(file.create_group(split), count, examples)
             sample_bytes = sum(example.nbytes for example in examples.values())
-            size = max(1, _BLOCK_BYTES // sample_bytes)
-            for block in _blocks(source, split, count, size, workers):
+            fingerprint.start_split(split, examples)
+            for block in _blocks(source, split, count, _BLOCK_BYTES // sample_bytes, workers):
+                for array, summaries in block.summaries.items():
+                    fingerprint.add(split, array, b"".join(summaries))
                 writer.append(block)
                 bar.update(len(block.indices))
-            fingerprint.update(writer.digest())
         file.attrs.update(
             name=name,
             part_names=np.array(source.part_names, h5py.string_dtype()),
             parents=np.array(source.parents, np.int32),
             spec=json.dumps(source.spec),
             seed=seed,
-            fingerprint=fingerprint.hexdigest(),
+            fingerprint=str(fingerprint),
         )
 
 
 def _blocks(source: Source, split: str, count: int, size: int, workers: int) -> Iterator[_Block]:
     with ThreadPoolExecutor(workers) as pool:
-        starts = range(0, count, size)
-        jobs = (
-            pool.submit(_make_block, source, split, range(count)[at : at + size]) for at in starts
-        )
-        yield from _in_order(jobs, ahead=2 * workers)
+        jobs = (pool.submit(_make_block, source, split, b) for b in blocks_of(range(count), size))
+        yield from in_order(jobs, ahead=2 * workers)
 
 
 def _make_block(source: Source, split: str, indices: range) -> _Block:
     block = _Block(indices)
     for arrays in source.stream(split, indices):
         for name, samples in arrays.items():
-            if name in _IMAGES:
-                # Hashing sample by sample makes the fingerprint independent of the blocks.
-                block.digests[name] += map(xxhash.xxh3_64_digest, np.ascontiguousarray(samples))
+            block.summaries[name].append(summarise(name, samples))
+            if name in IMAGES:
                 block.chunks[name] += hdf5.pack(samples)
             else:
-                block.digests[name].append(samples.tobytes())
                 block.tables[name].append(samples)
     return block
 
 
-def _in_order(jobs: Iterable[Future[T]], ahead: int) -> Iterator[T]:
-    """Results in order, with few jobs started ahead so that memory stays flat."""
-    started: deque[Future[T]] = deque()
-    for job in jobs:
-        started.append(job)
-        if len(started) > ahead:
-            yield started.popleft().result()
-    while started:
-        yield started.popleft().result()
-
-
 class _SplitWriter:
     def __init__(self, group: h5py.Group, count: int, examples: dict[str, Array]) -> None:
-        self._images, self._tables, self._hashes = {}, {}, {}
+        self._images, self._tables = {}, {}
         for name, example in sorted(examples.items()):
-            self._hashes[name] = xxhash.xxh3_64(f"{name} {example.dtype} {example.shape}".encode())
-            if name in _IMAGES:
+            if name in IMAGES:
                 self._images[name] = hdf5.SampleWriter(group, name, count, example)
             else:
                 shape = (count, *example.shape)
@@ -137,8 +119,3 @@ class _SplitWriter:
             self._images[name].append(chunks)
         for name, runs in block.tables.items():
             self._tables[name][block.indices.start : block.indices.stop] = np.concatenate(runs)
-        for name, digests in block.digests.items():
-            self._hashes[name].update(b"".join(digests))
-
-    def digest(self) -> bytes:
-        return b"".join(running.digest() for running in self._hashes.values())

@@ -2,8 +2,10 @@
 
 import json
 import os
+from collections.abc import Sequence
 from dataclasses import dataclass
 from pathlib import Path
+from typing import cast
 
 import numpy as np
 
@@ -12,8 +14,9 @@ from . import workdir as folders
 from .dataset import SPLITS, DatasetInfo, find, read_info
 from .dataset_writer import Source, write_dataset
 from .errors import PsdbenchError
-from .files import StrPath, locked
+from .files import StrPath, locked, refuse_to_overwrite
 from .progress import note
+from .threads import default_workers
 
 DEFAULT_N, DEFAULT_FRAMES, DEFAULT_SIZE = 100_000, 2, 128
 LIMITS = {
@@ -22,6 +25,7 @@ LIMITS = {
     "frames": (2, 100),
     "size": (16, 512),
     "workers": (1, 256),
+    "gap": (1, 100),
 }
 
 
@@ -33,10 +37,22 @@ class Options:
     frames: int = DEFAULT_FRAMES
     size: int = DEFAULT_SIZE
     mnist: str | None = None
+    bvh: tuple[str, ...] = ()
+
+
+@dataclass(frozen=True)
+class ImportOptions:
+    size: int
+    gap: int | None
+    crop: tuple[int, ...] | None
+    flow: Path | None
+    labels: Path | None
+    parts: tuple[str, ...]
+    workers: int
 
 
 def generate(
-    name: str,
+    name: StrPath,
     n: int = DEFAULT_N,
     *,
     seed: int = 0,
@@ -44,18 +60,25 @@ def generate(
     frames: int = DEFAULT_FRAMES,
     size: int = DEFAULT_SIZE,
     mnist: StrPath | None = None,
+    bvh: StrPath | Sequence[StrPath] = (),
     workers: int | None = None,
     force: bool = False,
     workdir: StrPath | None = None,
 ) -> Path:
     """Write `n` training samples, and a tenth as many for `val` and `test`. Returns the path.
 
+    `name` is a registered dataset or the path of a scene description in TOML.
     Nothing is done if that dataset is already there; replacing another file needs `force`.
     """
-    workers = min(_usable_cores(), 16) if workers is None else workers
+    workers = default_workers() if workers is None else workers
     check_limits(n=n, seed=seed, frames=frames, size=size, workers=workers)
-    options = Options(seed, frames, size, None if mnist is None else os.fspath(mnist))
-    source: Source = registry.find("dataset", name)(options)
+    captures = tuple(map(os.fspath, _paths(bvh)))
+    options = Options(seed, frames, size, None if mnist is None else os.fspath(mnist), captures)
+    if Path(name).suffix.lower() == ".toml":
+        source: Source = registry.find("reader", "scene")(Path(name), options)
+        name = Path(name).stem
+    else:
+        source = registry.find("dataset", name := os.fspath(name))(options)
     name = name if frames == DEFAULT_FRAMES else f"{name}-t{frames}"
     path = folders.dataset_path(name, workdir) if out is None else Path(out)
     counts = {split: n if split == "train" else max(1, n // 10) for split in SPLITS}
@@ -68,6 +91,38 @@ def generate(
         else:
             write_dataset(path, name, source, seed, counts, workers)
     return path
+
+
+def import_footage(
+    sources: StrPath | Sequence[StrPath],
+    name: str,
+    *,
+    size: int = DEFAULT_SIZE,
+    gap: int | None = None,
+    crop: tuple[int, int, int, int] | None = None,
+    flow: StrPath | None = None,
+    labels: StrPath | None = None,
+    parts: Sequence[str] = (),
+    force: bool = False,
+    workdir: StrPath | None = None,
+) -> Path:
+    """Make a dataset of videos, GIFs or folders of frames. docs/footage.md has the options."""
+    check_limits(size=size, gap=1 if gap is None else gap)
+    if name in registry.names("dataset") or folders.is_path(folders.plain_name(name)):
+        raise PsdbenchError(f"{name!r} already names a built-in dataset or a file; choose another")
+    paths = list(dict.fromkeys(path.resolve() for path in _paths(sources)))
+    flow, labels = (None if folder is None else Path(folder) for folder in (flow, labels))
+    options = ImportOptions(size, gap, crop, flow, labels, tuple(parts), default_workers())
+    path = folders.dataset_path(name, workdir)
+    with locked(path):
+        refuse_to_overwrite(path, force)
+        registry.find("reader", "footage")(paths, path, options)
+    return path
+
+
+def _paths(one_or_more: StrPath | Sequence[StrPath]) -> list[Path]:
+    alone = isinstance(one_or_more, str | os.PathLike)
+    return list(map(Path, cast(Sequence[StrPath], [one_or_more] if alone else one_or_more)))
 
 
 def find_or_generate(name_or_path: StrPath, workdir: StrPath | None = None) -> DatasetInfo:
@@ -83,11 +138,6 @@ def find_or_generate(name_or_path: StrPath, workdir: StrPath | None = None) -> D
         if name in registry.names("dataset"):
             generate(name, frames=frames, workdir=workdir)
     return find(name_or_path, workdir)
-
-
-def _usable_cores() -> int:
-    # A cluster job may use fewer cores than its node has.
-    return len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
 
 
 def check_limits(**values: int) -> None:

@@ -1,91 +1,88 @@
-"""Segmenting a user's own images with a trained run."""
+"""The files that `psdbench predict` writes for a user's images."""
 
 from collections.abc import Sequence
 from pathlib import Path
-from typing import Any
 
 import numpy as np
-import torch
-from PIL import Image, ImageOps
+from PIL import Image
 
-from . import devices
-from .arrays import Array
 from .errors import PsdbenchError
-from .files import json_bytes, refuse_to_overwrite, write_json
-from .method import Method
-from .pictures import overlay, save_picture
+from .files import atomic, json_bytes, refuse_to_overwrite, write_json
+from .flow_files import write_flo
+from .images import read_image
+from .pictures import animation, colour_flow, mosaic, overlay, save_picture
 from .progress import progress_bar
-from .runs import load_model
+from .trained import Futures, Run
 
-MAX_PIXELS = 64_000_000
+_FUTURE_FILES = (".png", ".flo", ".flow.png")
+_COLUMNS = 4
 
 
 def predict(
-    run: Path, images: Sequence[Path], out: Path, device: str = "auto", force: bool = False
+    run: Run,
+    images: Sequence[Path],
+    out: Path,
+    futures: int = 0,
+    move: tuple[int, float, float] | None = None,
+    seed: int = 0,
+    force: bool = False,
 ) -> list[Path]:
-    """Write each image's labels and overlay, and the run's tree, into `out`. Returns the paths."""
-    target = devices.choose_device(device)
-    model = load_model(run, target)
-    if set(model.test_inputs) != {"frame"}:
-        raise PsdbenchError(f"the method of {run} does not segment single images")
-    parents = model.tree()
-    tree = {"parents": None if parents is None else parents.tolist()}
-    outputs = _outputs(images, out)
-    written = [path for pair in outputs for path in pair]
-    for path in written:
-        refuse_to_overwrite(path, force)
-    tree_path = out / "tree.json"
+    """Write what is asked for each image, and the run's tree, into `out`. Returns the paths."""
+    segments = run.model.segments or not futures
+    clips = {"futures": [f"future{number + 1}" for number in range(futures)]} if futures else {}
+    if futures:
+        run.dynamics()
+    if move:
+        run.check_move(*move)
+        clips["moved"] = ["moved"]
+    endings = ["labels.png", "overlay.png"] if segments else []
+    for clip, names in clips.items():
+        endings += [*(name + suffix for name in names for suffix in _FUTURE_FILES), f"{clip}.gif"]
+    written = _outputs(images, endings, out, force)
+    tree, tree_path = {"parents": run.parents}, out / "tree.json"
     # More images may join a folder, as long as its tree stays the one that their labels follow.
     if tree_path.exists() and tree_path.read_bytes() != json_bytes(tree):
         refuse_to_overwrite(tree_path, force)
     for path in images:
         read_image(path)  # Name a bad file before anything is written.
     with progress_bar("predicting", len(images), "images") as bar:
-        for path, (labels_path, overlay_path) in zip(images, outputs, strict=True):
-            image = read_image(path)
-            labels = segment(model, image, target)
-            save_picture(Image.fromarray(labels), labels_path)
-            save_picture(Image.fromarray(overlay(np.asarray(image), labels)), overlay_path)
+        for path in images:
+            image, stem = read_image(path), f"{out / path.stem}."
+            if segments:
+                labels = run.segment(image)
+                tinted = overlay(np.asarray(image), labels)
+                save_picture(Image.fromarray(labels), Path(f"{stem}labels.png"))
+                save_picture(Image.fromarray(tinted), Path(f"{stem}overlay.png"))
+            for clip, names in clips.items():
+                moved = move and clip == "moved" and run.move(image, *move)
+                drawn = moved or run.futures(image, futures, seed)
+                _write_futures(drawn, [stem + name for name in names])
+                _write_animation(run, image, drawn, Path(f"{stem}{clip}.gif"))
             bar.update()
     write_json(tree_path, tree)
     return [*written, tree_path]
 
 
-def read_image(path: Path) -> Image.Image:
-    """An image as a viewer shows it: upright, 8-bit RGB, with transparency over white."""
-    try:
-        with Image.open(path) as stored:
-            if stored.width * stored.height > MAX_PIXELS:
-                raise PsdbenchError(f"{path} has more than {MAX_PIXELS:,} pixels")
-            image = ImageOps.exif_transpose(stored)
-        if image.mode in ("I", "F"):
-            raise PsdbenchError(f"{path} has 32-bit pixels of unknown range; save it with 8 or 16")
-        if image.mode.startswith("I;16"):  # Pillow would clip these, not scale them.
-            image = Image.fromarray((np.asarray(image) >> 8).astype(np.uint8))
-        white = Image.new("RGBA", image.size, "white")
-        return Image.alpha_composite(white, image.convert("RGBA")).convert("RGB")
-    except (OSError, SyntaxError, ValueError, Image.DecompressionBombError) as error:
-        cause = getattr(error, "strerror", None) or error
-        raise PsdbenchError(f"cannot read the image {path}: {cause}") from error
+def _write_futures(futures: Futures, stems: list[str]) -> None:
+    for stem, flow, frame, colours in zip(stems, *futures, colour_flow(futures.flow), strict=True):
+        save_picture(Image.fromarray(frame), Path(f"{stem}.png"))
+        write_flo(Path(f"{stem}.flo"), flow)
+        save_picture(Image.fromarray(colours), Path(f"{stem}.flow.png"))
 
 
-@torch.inference_mode()
-def segment(model: Method[Any], image: Image.Image, device: torch.device) -> Array:
-    """Labels at the image's own size. The model sees it fitted, undistorted, into its frame."""
-    height, width = model.size
-    scale = min(height / image.height, width / image.width)
-    columns, rows = (max(1, round(side * scale)) for side in image.size)
-    small = np.asarray(image.resize((columns, rows), Image.Resampling.BILINEAR))
-    frame = np.pad(small, ((0, height - rows), (0, width - columns), (0, 0)), "edge")
-    labels = model.predict({"frame": torch.from_numpy(frame)[None].to(device)})
-    fitted = Image.fromarray(labels[0, :rows, :columns].to("cpu", torch.uint8).numpy())
-    return np.asarray(fitted.resize(image.size, Image.Resampling.NEAREST))
+def _write_animation(run: Run, image: Image.Image, futures: Futures, path: Path) -> None:
+    steps = [*(run.partway(image, futures.flow, share / 3) for share in range(3)), futures.frames]
+    sheets = [mosaic(frames, _COLUMNS) for frames in steps]
+    with atomic(path) as scratch:
+        scratch.write_bytes(animation(sheets, "GIF"))
 
 
-def _outputs(images: Sequence[Path], out: Path) -> list[tuple[Path, Path]]:
+def _outputs(images: Sequence[Path], endings: list[str], out: Path, force: bool) -> list[Path]:
     seen: dict[str, Path] = {}
-    for path in images:
-        # Some file systems ignore case.
-        if (other := seen.setdefault(path.stem.casefold(), path)) != path:
-            raise PsdbenchError(f"{other} and {path} would both write {path.stem}.labels.png")
-    return [(out / f"{p.stem}.labels.png", out / f"{p.stem}.overlay.png") for p in images]
+    for image in images:
+        for name in (f"{image.stem}.{ending}" for ending in endings):
+            # Some file systems ignore case.
+            if (other := seen.setdefault(name.casefold(), image)) != image:
+                raise PsdbenchError(f"{other} and {image} would both write {name}")
+            refuse_to_overwrite(out / name, force)
+    return [out / f"{image.stem}.{ending}" for image in images for ending in endings]

@@ -36,7 +36,9 @@ def list_everything(workdir: StrPath | None) -> str:
 
 
 def list_settings(method: str) -> str:
-    kind = registry.find("method", method)
+    from .method import find_method  # Only now, because PyTorch is slow to import.
+
+    kind = find_method(method)
     rows = [
         [
             entry.name,

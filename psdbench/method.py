@@ -1,16 +1,23 @@
 """What the harness asks of a method."""
 
 from collections.abc import Iterator, Mapping
-from typing import ClassVar, Generic, TypeVar
+from typing import Any, ClassVar, Generic, NamedTuple, TypeVar
 
 from torch import Tensor, nn
 
+from . import registry
 from .arrays import Ints
 from .batches import Batch, Input
+from .errors import PsdbenchError
 from .predictions import Matching
 from .settings import Settings, Value
 
 S = TypeVar("S", bound=Settings)
+
+
+class Inputs(NamedTuple):
+    train: tuple[Input, ...]
+    test: tuple[Input, ...]
 
 
 class Method(nn.Module, Generic[S]):
@@ -22,11 +29,13 @@ class Method(nn.Module, Generic[S]):
     settings_type: ClassVar[type[Settings]] = Settings
     budgets: ClassVar[Mapping[str, Mapping[str, Value]]] = {}
     """For `quick` and `long`, the settings that differ from the defaults."""
+    former_defaults: ClassVar[Mapping[str, Value]] = {}
+    """Defaults of earlier releases, whose runs still count as this method's."""
     train_inputs: ClassVar[tuple[Input, ...]] = ("frame", "flow")
     test_inputs: ClassVar[tuple[Input, ...]] = ("frame",)
     matching: ClassVar[Matching] = "dataset"
     segments: ClassVar[bool] = True
-    """False if the method gives a tree over the true parts, and no masks."""
+    """False if the method gives no masks. Any tree is then over the true parts."""
     remark: ClassVar[str] = ""
     """Stands beside the method's name in tables."""
 
@@ -34,6 +43,11 @@ class Method(nn.Module, Generic[S]):
         super().__init__()
         self.settings = settings
         self.size = size
+
+    @classmethod
+    def inputs(cls, settings: S) -> Inputs:
+        """What the method is handed. Override this where that depends on a setting."""
+        return Inputs(cls.train_inputs, cls.test_inputs)
 
     def loss(self, batch: Batch, progress: float) -> dict[str, Tensor]:
         """Scalars to log, of which "loss" is minimised. `progress` runs from 0 to just under 1."""
@@ -53,9 +67,29 @@ class Method(nn.Module, Generic[S]):
         """B,H,W labels: 0 for background and s + 1 for slot s."""
         raise NotImplementedError
 
+    def predict_arrays(self, batch: Batch) -> dict[str, Tensor]:
+        """The batch's rows of the prediction file. Override this to add B,S `parents`."""
+        return {"labels": self.predict(batch)}
+
+    def ancestry(self) -> Tensor | None:
+        """S,S beliefs that slot i is an ancestor of slot k, if there is more to it than `tree`."""
+        return None
+
+    def upgrade(self, stored: dict[str, Tensor]) -> dict[str, Tensor]:
+        """Stored weights, changed to fit the model if an earlier release wrote them."""
+        return stored
+
     def tree(self) -> Ints | None:
         """Each slot's parent, -1 for a root, if the method finds a hierarchy."""
         return None
+
+
+def find_method(name: str) -> type[Method[Any]]:
+    """A registered method, or a user's class as "module:Class"."""
+    kind = registry.find_in_module(name) if ":" in name else registry.find("method", name)
+    if not (isinstance(kind, type) and issubclass(kind, Method)):
+        raise PsdbenchError(f"{name} is not a subclass of psdbench.Method")
+    return kind
 
 
 def ramp(progress: float, start: float, end: float) -> float:

@@ -33,6 +33,18 @@ def outlines(colours: Tensor) -> Tensor:
     return (red + green).add_(blue).mul_(2).tanh_()[:, None]
 
 
+class PairLinear(nn.Module):
+    """A linear layer on every [sender, receiver] of ...,K,C nodes, computed once a node."""
+
+    def __init__(self, inputs: int, outputs: int) -> None:
+        super().__init__()
+        self.sender = nn.Linear(inputs, outputs, bias=False)
+        self.receiver = nn.Linear(inputs, outputs)
+
+    def forward(self, nodes: Tensor) -> Tensor:
+        return self.sender(nodes)[..., :, None, :] + self.receiver(nodes)[..., None, :, :]
+
+
 class UNet(nn.Module):
     """Three levels with additive skips; the output has `width` channels at 1/`STRIDE` the size."""
 

@@ -82,11 +82,11 @@ def orthogonalise(gradient: Tensor) -> Tensor:
     inputs_last = gradient.movedim(1, -1)  # No copy for a channels-last convolution.
     matrix = inputs_last.flatten(1)
     tall = len(matrix) > matrix.shape[1]
-    matrix = matrix.T if tall else matrix
     matrix = (matrix / (matrix.norm() + 1e-12)).to(fast_dtype(gradient.device))
     linear, cubic, quintic = _QUINTIC
     for _ in range(_ITERATIONS):
-        gram = matrix @ matrix.T
+        gram = matrix.T @ matrix if tall else matrix @ matrix.T  # Whichever is smaller.
         factor = torch.addmm(gram, gram, gram, beta=cubic, alpha=quintic)
-        matrix = torch.addmm(matrix, factor, matrix, beta=linear)
-    return (matrix.T if tall else matrix).reshape(inputs_last.shape).movedim(-1, 1)
+        product = (matrix, factor) if tall else (factor, matrix)
+        matrix = torch.addmm(matrix, *product, beta=linear)
+    return matrix.reshape(inputs_last.shape).movedim(-1, 1)

@@ -15,7 +15,10 @@ from .errors import PsdbenchError, unknown
 from .trees import ROOT, ancestors
 
 MAX_SLOTS = 64
-KEYS = ("labels", "masks", "parents", "matching", "fingerprint", "split")
+DYNAMIC_SAMPLES, FUTURES = 500, 4  # Dynamics are scored on this many scenes, and futures of each.
+DYNAMIC_KEYS = ("flow", "next_frame", "sampled_flow", "sampled_frames")
+_ANSWERS = ("labels", "masks", "parents", *DYNAMIC_KEYS)
+KEYS = (*_ANSWERS, "active_dimensions", "matching", "fingerprint", "split")
 _BLOCK_VALUES = 2**21
 
 Matching = Literal["dataset", "image"]
@@ -37,6 +40,19 @@ class Predictions:
         if self.form:
             self._check_images(self.form)
         self.parents = self._read_parents() if "parents" in arrays else None
+        self.dynamic_keys = [key for key in DYNAMIC_KEYS if key in arrays]
+        for key in self.dynamic_keys:
+            self._check_dynamic(key)
+        self.active_dimensions = self._read_count("active_dimensions")
+
+    def dynamic_blocks(self, key: str, rows: int) -> Iterator[Array]:
+        """The scored rows and futures, as float32 flow or as frames of bytes."""
+        left = min(self._count, DYNAMIC_SAMPLES)
+        for block in self._arrays[key].blocks(rows):
+            block = block[:left, :FUTURES] if key.startswith("sampled") else block[:left]
+            yield _clean_flow(key, block) if key.endswith("flow") else _clean_frames(key, block)
+            if not (left := left - len(block)):
+                return
 
     def blocks(self) -> Iterator[Array]:
         """The labels as uint8, or the masks as booleans, a block of images at a time."""
@@ -90,6 +106,22 @@ class Predictions:
         if slots:
             self._slots = _check_slot_count(key, slots[0])
 
+    def _check_dynamic(self, key: str) -> None:
+        array, rows = self._arrays[key], min(self._count, DYNAMIC_SAMPLES)
+        _check_numeric(key, array)
+        futures = (FUTURES,) if key.startswith("sampled") else ()
+        rest = (*futures, self._info.height, self._info.width, 2 if key.endswith("flow") else 3)
+        if array.shape not in ((rows, *rest), (self._count, *rest)):
+            raise PsdbenchError(f"{key} has shape {array.shape}, but must be {(rows, *rest)}")
+
+    def _read_count(self, key: str) -> int | None:
+        if (array := self._arrays.get(key)) is None:
+            return None
+        _check_numeric(key, array)
+        if math.prod(array.shape) != 1:
+            raise PsdbenchError(f"{key} must be one number")
+        return int(_whole_numbers(key, array.whole(), 0, 2**31).item())
+
     def _read_parents(self) -> Ints:
         array = self._arrays["parents"]
         _check_numeric("parents", array)
@@ -120,9 +152,9 @@ def _check_keys(arrays: Mapping[str, LazyArray]) -> None:
         for known in set(KEYS) - set(arrays):
             if key.lower().rstrip("s") == known.rstrip("s"):
                 raise unknown("key", key, [known])
-    if not {"labels", "masks", "parents"} & set(arrays):
+    if not set(_ANSWERS) & set(arrays):
         found = ", ".join(map(repr, arrays)) or "nothing"
-        raise PsdbenchError(f"predictions need labels, masks or parents; found {found}")
+        raise PsdbenchError(f"predictions need labels, masks, parents or motion; found {found}")
 
 
 def _check_numeric(key: str, array: LazyArray) -> None:
@@ -157,21 +189,39 @@ def _clean_masks(block: Array) -> Array:
     return block > 0.5
 
 
+def _clean_flow(key: str, block: Array) -> Array:
+    if not np.isfinite(flow := np.ascontiguousarray(block, np.float32)).all():
+        raise PsdbenchError(f"{key} holds NaN or an infinite value")
+    return flow
+
+
+def _clean_frames(key: str, block: Array) -> Array:
+    if block.dtype.kind != "f":
+        return np.ascontiguousarray(_whole_numbers(key, block, 0, 255), np.uint8)
+    if not (block.min() >= 0 and block.max() <= 1):
+        raise PsdbenchError(
+            f"{key} holds values from {block.min()} to {block.max()}; "
+            "give integers from 0 to 255, or floats from 0 to 1"
+        )
+    return np.ascontiguousarray(np.rint(block * 255.0), np.uint8)
+
+
 def write_predictions(
     path: Path,
-    labels: Iterable[Array] | None,
-    parents: Ints | None,
-    matching: Matching,
+    blocks: Iterable[Mapping[str, Array]],
+    constants: Mapping[str, Array | int | str | None],
     info: DatasetInfo,
     split: str,
 ) -> None:
-    """Stream blocks of uint8 label images into a prediction file."""
+    """Stream blocks of arrays with a row per sample into a prediction file."""
     with hdf5.create(path) as file:
-        if labels is not None:
-            example = np.empty((info.height, info.width), np.uint8)
-            writer = hdf5.SampleWriter(file, "labels", info.counts[split], example)
-            for block in labels:
-                writer.append(hdf5.pack(block))
-        if parents is not None:
-            file["parents"] = parents
-        file["matching"], file["fingerprint"], file["split"] = matching, info.fingerprint, split
+        writers: dict[str, hdf5.SampleWriter] = {}
+        for block in blocks:
+            for name, rows in block.items():
+                if name not in writers:
+                    count = info.counts[split]
+                    count = min(count, DYNAMIC_SAMPLES) if name in DYNAMIC_KEYS else count
+                    writers[name] = hdf5.SampleWriter(file, name, count, rows[0])
+                writers[name].append(hdf5.pack(rows))
+        file.update({key: value for key, value in constants.items() if value is not None})
+        file["fingerprint"], file["split"] = info.fingerprint, split

@@ -1,5 +1,6 @@
 """What a run or a recorded file leaves behind, and our own published results."""
 
+import csv
 from dataclasses import asdict, dataclass, field, fields
 from pathlib import Path
 from typing import Any, cast
@@ -12,7 +13,7 @@ from .scoring import Scores, no_scores
 from .settings import Value
 
 FORMAT_VERSION = 1
-RECORD = "run.json"
+RECORD, LOG = "run.json", "log.csv"
 PUBLISHED = Path(__file__).parent / "published"
 
 
@@ -70,6 +71,7 @@ class Result:
     scores: Scores | None
     """None if the run failed or is unfinished."""
     published: bool = False
+    folder: Path | None = None
 
     def as_json(self) -> dict[str, Any]:
         status = {"finished": self.scores is not None, "published": self.published}
@@ -82,7 +84,16 @@ def scores_path(folder: Path, split: str) -> Path:
 
 def read_result(folder: Path, split: str = "test") -> Result:
     path = scores_path(folder, split)
-    return Result(Record.read(folder / RECORD), _read_scores(path) if path.exists() else None)
+    scores = _read_scores(path) if path.exists() else None
+    return Result(Record.read(folder / RECORD), scores, folder=folder)
+
+
+def read_log(folder: Path) -> list[dict[str, float]]:
+    with (folder / LOG).open(newline="") as file:
+        try:
+            return [{k: float(v) for k, v in row.items() if v} for row in csv.DictReader(file)]
+        except (TypeError, ValueError) as error:
+            raise PsdbenchError(f"{folder / LOG} is damaged: {error}") from error
 
 
 def local_results(workdir: StrPath | None = None, split: str = "test") -> list[Result]:
@@ -128,6 +139,7 @@ def keep(record: Record, scores: Scores, split: str, force: bool, workdir: StrPa
 def _read_scores(path: Path) -> Scores:
     content = read_json(path)
     try:
-        return cast(Scores, {key: content[key] for key in no_scores()})
+        content["mean_iou"]  # Every release stored this. Scores that came later may be missing.
+        return cast(Scores, {key: content.get(key) for key in no_scores()})
     except (KeyError, TypeError) as error:
         raise PsdbenchError(f"{path} does not hold scores: it lacks {error}") from error

@@ -10,23 +10,21 @@ from typing import Any
 
 import torch
 
-from . import checkpoints, devices, registry
-from .arrays import Array
-from .batches import Batch, Loader
+from . import checkpoints, devices
+from .batches import Loader
 from .dataset import DatasetInfo
 from .errors import PsdbenchError, unknown
 from .files import StrPath, locked, write_json
 from .generation import check_limits, find_or_generate
-from .method import Method
-from .predictions import write_predictions
-from .progress import note, progress_bar
+from .method import Method, find_method
+from .predicting import predict_split
+from .progress import note
 from .results import RECORD, Record, Result, read_result, scores_path
 from .scoring import score
 from .settings import BUDGETS, Settings, Value, make_settings
 from .training import CHECKPOINT, Trainer
 
 MODEL = "model.safetensors"
-_PREDICTION_PIXELS = {"cpu": 2**17, "other": 2**21}  # A processor is fastest within its cache.
 
 
 def run(
@@ -45,25 +43,8 @@ def run(
 
     `force` discards what is in the run's folder and starts again.
     """
-    chosen, changes = choose_settings(method, budget, settings or {})
     target = devices.choose_device(device)
-    check_limits(seed=seed)
-    if split not in ("val", "test"):
-        raise unknown("split", split, ["val", "test"])
-    info = find_or_generate(data, workdir)
-    kind = registry.find("method", method)
-    record = Record.on(
-        info,
-        method=method,
-        seed=seed,
-        budget=budget,
-        settings=changes,
-        all_settings=asdict(chosen),
-        remark=kind.remark,
-        train_inputs=list(kind.train_inputs),
-        test_inputs=list(kind.test_inputs),
-        steps=chosen.steps,
-    )
+    record, info = _describe(method, data, seed, budget, settings or {}, split, workdir)
     folder = record.folder(workdir)
     with locked(folder):
         _claim(folder, record, force)
@@ -72,7 +53,7 @@ def run(
         else:
             devices.tune(target)
             if not (folder / MODEL).exists():
-                _train(folder, record, info, target)
+                _train(folder, info, target)
             (folder / CHECKPOINT).unlink(missing_ok=True)
             predictions = folder / f"predictions-{split}.h5"
             predict_split(load_model(folder, target), info, split, target, predictions)
@@ -80,11 +61,50 @@ def run(
         return read_result(folder, split)
 
 
+def prepare(
+    method: str, data: StrPath, *, force: bool, split: str, workdir: StrPath | None, **run: Any
+) -> Result:
+    """Set up a run's folder for another machine to train in. The scores are there if it has."""
+    record, _ = _describe(method, data, split=split, workdir=workdir, **run)
+    with locked(folder := record.folder(workdir)):
+        _claim(folder, record, force)
+        return read_result(folder, split)
+
+
+def _describe(
+    method: str,
+    data: StrPath,
+    seed: int,
+    budget: str,
+    settings: Mapping[str, Value],
+    split: str,
+    workdir: StrPath | None,
+) -> tuple[Record, DatasetInfo]:
+    chosen, changes = choose_settings(method, budget, settings)
+    check_limits(seed=seed)
+    if split not in ("val", "test"):
+        raise unknown("split", split, ["val", "test"])
+    info, kind = find_or_generate(data, workdir), find_method(method)
+    record = Record.on(
+        info,
+        method=method,
+        seed=seed,
+        budget=budget,
+        settings=changes,
+        all_settings=asdict(chosen),
+        remark=kind.remark,
+        train_inputs=list(kind.inputs(chosen).train),
+        test_inputs=list(kind.inputs(chosen).test),
+        steps=chosen.steps,
+    )
+    return record, info
+
+
 def choose_settings(
     method: str, budget: str, overrides: Mapping[str, Value]
 ) -> tuple[Settings, dict[str, Value]]:
     """A run's settings, and those among them that differ from its budget's."""
-    kind: type[Method[Any]] = registry.find("method", method)
+    kind = find_method(method)
     if budget not in BUDGETS:
         raise unknown("budget", budget, BUDGETS)
     base = kind.budgets.get(budget, {})
@@ -94,9 +114,13 @@ def choose_settings(
 
 
 def build_model(record: Record, device: torch.device) -> Method[Any]:
-    kind: type[Method[Any]] = registry.find("method", record.method)
+    kind = find_method(record.method)
     height, width = record.size
     model = kind(make_settings(kind.settings_type, record.all_settings), (height, width))
+    return place_model(model, device)
+
+
+def place_model(model: Method[Any], device: torch.device) -> Method[Any]:
     for module in model.modules():
         if isinstance(module, torch.nn.Conv2d | torch.nn.ConvTranspose2d):
             module.weight.data = module.weight.data.contiguous(memory_format=torch.channels_last)
@@ -126,15 +150,21 @@ def _claim(folder: Path, record: Record, force: bool) -> None:
             raise PsdbenchError(f"{folder} has no {RECORD}; add --force to replace it")
         record.write(folder)
     found = Record.read(folder / RECORD)
-    for key, what in (("fingerprint", "on other data"), ("all_settings", "with other settings")):
-        if getattr(found, key) != getattr(record, key):
+    # Where a release changed a default, the run keeps the value that it started with.
+    accepted = find_method(record.method).former_defaults.items() | record.all_settings.items()
+    for what, differs in (
+        ("on other data", found.fingerprint != record.fingerprint),
+        ("with other settings", not found.all_settings.items() <= accepted),
+    ):
+        if differs:
             raise PsdbenchError(f"{folder} was made {what}; move it, or add --force to replace it")
 
 
-def _train(folder: Path, record: Record, info: DatasetInfo, device: torch.device) -> None:
+def _train(folder: Path, info: DatasetInfo, device: torch.device) -> None:
+    record = Record.read(folder / RECORD)
     torch.manual_seed(record.seed)
     model = build_model(record, device)
-    loader = Loader(info, "train", model.train_inputs, device)
+    loader = Loader(info, "train", model.inputs(model.settings).train, device)
     trainer = Trainer(model, loader, record.seed, device, folder)
     trainer.train(f"{record.method} on {record.dataset}, seed {record.seed}")
     versions = {name: version(name) for name in ("psdbench", "torch", "numpy")}
@@ -146,22 +176,3 @@ def _train(folder: Path, record: Record, info: DatasetInfo, device: torch.device
         versions=versions | {"python": platform.python_version()},
     ).write(folder)
     checkpoints.save(folder / MODEL, {"model": model.state_dict()})
-
-
-@torch.inference_mode()
-def predict_split(
-    model: Method[Any], info: DatasetInfo, split: str, device: torch.device, path: Path
-) -> None:
-    """Write the model's prediction file for a split."""
-    pixels = _PREDICTION_PIXELS["cpu" if device.type == "cpu" else "other"]
-    size = max(1, pixels // (info.height * info.width))
-    batches = Loader(info, split, model.test_inputs, device).in_order(size)
-    with progress_bar(f"predicting {split}", info.counts[split], "images") as bar:
-
-        def labels_of(batch: Batch) -> Array:
-            labels = model.predict(batch).to("cpu", torch.uint8).numpy()
-            bar.update(len(labels))
-            return labels
-
-        labels = map(labels_of, batches) if model.segments else None
-        write_predictions(path, labels, model.tree(), model.matching, info, split)

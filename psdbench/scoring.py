@@ -12,6 +12,7 @@ from .array_files import LazyArray, open_arrays
 from .arrays import Bools, Floats, Ints
 from .counting import Counts, count_labels, count_masks
 from .dataset import Split, load
+from .dynamics_scores import Energy, score_dynamics
 from .errors import PsdbenchError
 from .files import StrPath
 from .metrics import UNMATCHED, mean_over_images, ratio
@@ -35,6 +36,14 @@ class Scores(TypedDict):
     ancestor_f1: float | None
     slots_used: float | None
     matching: Matching | None
+    energy_global: Energy | None
+    energy_local: Energy | None
+    psnr: float | None
+    ssim: float | None
+    best_psnr: float | None
+    best_ssim: float | None
+    flow_error: float | None
+    active_dimensions: int | None
 
 
 def no_scores() -> Scores:
@@ -49,7 +58,7 @@ def score(
     workdir: StrPath | None = None,
 ) -> Scores:
     """Score a prediction file, or a dict of the arrays that it would hold."""
-    truth = load(data, split, ["labels", "present"], workdir=workdir)
+    truth = load(data, split, workdir=workdir)
     if isinstance(predictions, Mapping):
         arrays = {key: LazyArray.of(value) for key, value in predictions.items()}
         return _score(Predictions(arrays, truth.info, split), truth)
@@ -61,19 +70,21 @@ def score(
 
 
 def _score(predictions: Predictions, truth: Split) -> Scores:
-    scores = no_scores()
+    scores = cast(Scores, no_scores() | score_dynamics(predictions, truth))
+    if "labels" not in truth.arrays:  # Imported footage.
+        return scores
     parts = len(truth.info.part_names)
     slots: Ints = np.arange(parts)[None]
     found: Bools = np.ones(parts, bool)
     if predictions.form:
         counts = _count(predictions, truth)
-        slots = _match(counts, predictions.matching)
+        slots = match_slots(counts, predictions.matching)
         found = _score_masks(scores, counts, slots, truth) >= FOUND_IOU
         used = counts.slots.any(1)
         per_image = predictions.matching == "image"
         scores["slots_used"] = float(used.sum(1).mean() if per_image else used.any(0).sum())
         scores["matching"] = predictions.matching
-    if predictions.parents is not None:
+    if predictions.parents is not None and truth.info.has_tree:
         per_image = predictions.parents.ndim == 2 or scores["matching"] == "image"
         present = (
             truth.read("present", range(len(truth))) if per_image else np.ones((1, parts), bool)
@@ -95,7 +106,7 @@ def _count(predictions: Predictions, truth: Split) -> Counts:
     return Counts.join(blocks)
 
 
-def _match(counts: Counts, matching: Matching) -> Ints:
+def match_slots(counts: Counts, matching: Matching) -> Ints:
     """The slot of each part: a row per image, or one row for all."""
     if matching == "image":
         return metrics.match(counts.slots, counts.part_areas)
@@ -122,7 +133,7 @@ def _score_masks(scores: Scores, counts: Counts, slots: Ints, truth: Split) -> F
     scores["mean_best_overlap"] = mean_over_images(best, visible)
     ari = metrics.adjusted_rand_index(counts.exclusive[:, 1:])
     scores["fg_ari"] = mean_over_images(ari[:, None], np.any(visible, 1, keepdims=True))
-    if (joined := counts.subtrees) is not None:
+    if (joined := counts.subtrees) is not None and truth.info.has_tree:
         below = subtrees(truth.info.parents)
         overlap, union = overlap_and_union(below @ joined[:, 1:], areas @ below.T, joined.sum(1))
         scores["subtree_iou"] = by_name(ratio(overlap.sum(0), union.sum(0)))

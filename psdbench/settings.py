@@ -51,10 +51,10 @@ class Untrained(Settings):
     steps: int = setting(0, "training steps", low=0, high=0)
 
 
-def parse_changes(changes: Iterable[str]) -> dict[str, str]:
+def parse_changes(changes: Iterable[str], option: str = "--set") -> dict[str, str]:
     """The values of `--set NAME=VALUE` options."""
     if malformed := [change for change in changes if "=" not in change]:
-        raise PsdbenchError(f"--set needs NAME=VALUE, not {malformed[0]!r}")
+        raise PsdbenchError(f"{option} needs NAME=VALUE, not {malformed[0]!r}")
     return dict(change.split("=", 1) for change in changes)
 
 

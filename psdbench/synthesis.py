@@ -5,7 +5,7 @@ from torch import Tensor, nn
 from torch.nn import functional as F
 
 from .devices import reduced_precision
-from .networks import STRIDE, UNet
+from .networks import STRIDE, UNet, to_colours
 
 
 class ImageDecoder(nn.Module):
@@ -26,9 +26,26 @@ class ImageDecoder(nn.Module):
             painted = self.paint(self.unet(inputs.contiguous(memory_format=torch.channels_last)))
         painted = F.interpolate(F.pixel_shuffle(painted.float(), STRIDE), image.shape[2:])
         # What was uncovered starts as the image's usual colour.
-        fill = image.flatten(2).median(2).values[..., None, None] + painted[:, :3]
+        fill = median_colour(image) + painted[:, :3]
         trust = covered * (painted[:, 3:] + 4).sigmoid()
         return torch.lerp(fill, moved, trust)
+
+    def error(self, frame: Tensor, flow: Tensor, next_frame: Tensor) -> Tensor:
+        """The loss, for B,H,W,3 bytes and B,H,W,2 flow."""
+        drawn = self(to_colours(frame).float(), flow.permute(0, 3, 1, 2))
+        return F.mse_loss(drawn, to_colours(next_frame).float())
+
+    def draw(self, frame: Tensor, flow: Tensor) -> Tensor:
+        return to_bytes(self(to_colours(frame).float(), flow.permute(0, 3, 1, 2)))
+
+
+def median_colour(image: Tensor) -> Tensor:
+    return image.flatten(2).median(2).values[..., None, None]
+
+
+def to_bytes(colours: Tensor) -> Tensor:
+    """The inverse of `to_colours`."""
+    return (colours * 128 + 128.5).clamp_(0, 255).to(torch.uint8).permute(0, 2, 3, 1)
 
 
 def splat(image: Tensor, flow: Tensor) -> tuple[Tensor, Tensor, Tensor]:
@@ -37,9 +54,10 @@ def splat(image: Tensor, flow: Tensor) -> tuple[Tensor, Tensor, Tensor]:
     Where pixels collide, moving ones hide still ones.
     """
     batch, _, height, width = image.shape
+    image, flow = image.contiguous(), flow.contiguous()
     x = torch.arange(width, device=flow.device) + flow[:, :1]
     y = torch.arange(height, device=flow.device)[:, None] + flow[:, 1:]
-    priority = 1 + 100 * flow.square().sum(1, keepdim=True).clamp(max=1)
+    priority = 1 + 100 * (flow[:, :1] ** 2 + flow[:, 1:] ** 2).clamp(max=1)
     carried = torch.cat([image * priority, flow * priority, priority, torch.ones_like(x)], 1)
     # A border of one pixel collects whatever leaves the frame.
     sums = carried.new_zeros(batch, carried.shape[1], (height + 2) * (width + 2))

@@ -4,12 +4,11 @@ import csv
 import io
 import re
 from collections.abc import Callable
-from typing import cast
 
 from tabulate import tabulate
 
 from .scoring import Scores
-from .tables import DETAIL_COLUMNS, SCORE_COLUMNS, Cell, Spread, Table
+from .tables import DETAIL_COLUMNS, Cell, Spread, Table
 from .text import printable
 
 _LATEX = str.maketrans(
@@ -32,19 +31,25 @@ def format_scores(scores: Scores) -> str:
     for name, value in scores.items():
         by_part = value.items() if isinstance(value, dict) else [("", value)]
         for part, entry in by_part:
-            shown = _shown(Spread(entry) if isinstance(entry, float) else cast(Cell, entry))
-            rows.append([printable(f"{name} {part}"), shown])
+            text = shown(
+                Spread(entry)
+                if isinstance(entry, float)
+                else entry
+                if entry is None
+                else str(entry)
+            )
+            rows.append([printable(f"{name} {part}"), text])
     return tabulate(rows, tablefmt="plain", disable_numparse=True)
 
 
-def _shown(cell: Cell) -> str:
+def shown(cell: Cell) -> str:
     if isinstance(cell, Spread):
         return f"{cell.mean:.3f}" + ("" if cell.deviation is None else f" ± {cell.deviation:.3f}")
     return "–" if cell is None else cell
 
 
 def _grid(table: Table, style: str, escape: Callable[[str], str]) -> str:
-    rows = [[escape(_shown(cell)) for cell in row] for row in table.rows]
+    rows = [[escape(shown(cell)) for cell in row] for row in table.rows]
     return tabulate(rows, [escape(name) for name in table.columns], style, disable_numparse=True)
 
 
@@ -76,7 +81,7 @@ def _latex(table: Table) -> str:
             r"\toprule",
             line(table.columns),
             r"\midrule",
-            *(line([_shown(cell) for cell in row]) for row in table.rows),
+            *(line([shown(cell) for cell in row]) for row in table.rows),
             r"\bottomrule",
             r"\end{tabular}",
             r"\end{table}",
@@ -92,16 +97,20 @@ def _csv(tables: list[Table]) -> str:
         is_formula = isinstance(cell, str) and cell.lstrip().startswith(("=", "+", "-", "@"))
         return f"'{cell}" if is_formula else cell
 
-    rows: list[dict[str, Cell | float]] = []
+    grid: dict[tuple[str, Cell, int], dict[str, Cell | float]] = {}
     for table in tables:
-        names = ["method", *(f"IoU {n}" for n in table.part_names), *SCORE_COLUMNS, *DETAIL_COLUMNS]
-        for cells in table.rows:
-            rows.append({"dataset": inert(table.dataset), "fingerprint": inert(table.fingerprint)})
+        names = [table.full_names.get(place, name) for place, name in enumerate(table.columns)]
+        for place, cells in enumerate(table.rows):
+            # A method's rows in a dataset's tables become one.
+            namesakes = [earlier[0] for earlier in table.rows[:place]].count(cells[0])
+            row = grid.setdefault((table.fingerprint, cells[0], namesakes), {})
+            row |= {"dataset": inert(table.dataset), "fingerprint": inert(table.fingerprint)}
             for name, cell in zip(names, cells, strict=True):
                 if isinstance(cell, Spread):
-                    rows[-1] |= {name: cell.mean, f"{name} sd": cell.deviation}
+                    row |= {name: cell.mean, f"{name} sd": cell.deviation}
                 elif cell is not None:
-                    rows[-1][name] = inert(cell)
+                    row[name] = inert(cell)
+    rows = grid.values()
     text = io.StringIO()
     columns = dict.fromkeys(name for row in rows for name in row)
     writer = csv.DictWriter(

@@ -1,13 +1,26 @@
-"""Results as the paper's Table 1: a row per method, a column per part, averaged over seeds."""
+"""Results as tables: a row per method, averaged over seeds."""
 
 import json
-from collections.abc import Callable, Hashable, Iterable
-from dataclasses import dataclass
+from collections.abc import Callable, Hashable, Iterable, Iterator
+from dataclasses import dataclass, field
+from functools import partial
 from statistics import fmean, stdev
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
-from .reference import CANONICAL, PAPER_NOTES, PAPER_ROWS, PaperRow
+from .reference import (
+    BODY_COLUMNS,
+    BODY_NOTE,
+    CANONICAL,
+    FIGURE_PARTS,
+    PAPER_BODY_NOTE,
+    PAPER_BODY_ROWS,
+    PAPER_FRAMES,
+    PAPER_NOTES,
+    PAPER_ROWS,
+    PaperRow,
+)
 from .results import Result
+from .scoring import Scores
 
 
 class Spread(NamedTuple):
@@ -26,47 +39,129 @@ _INPUT_NAMES = {
 }
 SCORE_COLUMNS = ("mean IoU", "tree accuracy")
 DETAIL_COLUMNS = ("seeds", "minutes", "trained on", "tested on", "matched per")
+_DYNAMICS = {
+    "energy, global": "energy_global",
+    "energy, local": "energy_local",
+    "PSNR": "psnr",
+    "SSIM": "ssim",
+    "best PSNR of 4": "best_psnr",
+    "best SSIM of 4": "best_ssim",
+    "flow error": "flow_error",
+    "active dimensions": "active_dimensions",
+}
+_ANY_DYNAMICS = tuple(_DYNAMICS.values())
 
 
 @dataclass(frozen=True)
 class Table:
-    """The results on one dataset."""
+    """One kind of result on one dataset."""
 
     dataset: str
     fingerprint: str
     title: str
-    part_names: list[str]
+    columns: list[str]
     rows: list[list[Cell]]
     notes: list[str]
-
-    @property
-    def columns(self) -> list[str]:
-        return ["method", *self.part_names, *SCORE_COLUMNS, *DETAIL_COLUMNS]
+    full_names: dict[int, str] = field(default_factory=dict)
+    """By place, for columns whose own name says too little in a file that holds every table."""
 
 
 def make_tables(results: Iterable[Result], split: str = "test") -> list[Table]:
-    """A table per dataset, the canonical ones first."""
+    """Each dataset's tables, the canonical ones first."""
     order = {fingerprint: place for place, fingerprint in enumerate(CANONICAL)}
     groups = _grouped(results, lambda result: result.record.fingerprint)
     groups.sort(key=lambda group: order.get(group[0].record.fingerprint, len(order)))
-    return [_make_table(group, split) for group in groups]
+    return [table for group in groups for table in _tables_of(group, split) if table.rows]
 
 
-def _make_table(results: list[Result], split: str) -> Table:
+def _tables_of(results: list[Result], split: str) -> Iterator[Table]:
     record = results[0].record
     canonical = CANONICAL.get(record.fingerprint)
     name = canonical or record.dataset
     title = name if canonical else f"{name} (not canonical: fingerprint {record.fingerprint})"
+    title += "" if split == "test" else f", {split} split"
+    table, groups = partial(Table, name, record.fingerprint), _grouped(results, _row_key)
+    beside_paper = canonical if split == "test" else None
+
     rows, notes = [], []
-    if split != "test":
-        title += f", {split} split"
-    elif canonical in PAPER_ROWS:
-        rows, notes = [_paper_row(row) for row in PAPER_ROWS[canonical]], [PAPER_NOTES[canonical]]
-    for runs in _grouped(results, _row_key):
-        rows.append(_row(runs, canonical is not None))
-        if missing := [str(run.record.seed) for run in runs if run.scores is None]:
-            notes.append(f"{rows[-1][0]}: seed {', '.join(missing)} failed or has not finished.")
-    return Table(name, record.fingerprint, title, record.part_names, rows, notes)
+    if beside_paper in PAPER_ROWS:
+        rows, notes = list(map(_paper_row, PAPER_ROWS[beside_paper])), [PAPER_NOTES[beside_paper]]
+    for runs in groups:
+        missing = [str(run.record.seed) for run in runs if run.scores is None]
+        if missing:
+            notes.append(
+                f"{row_title(runs[0])}: seed {', '.join(missing)} failed or has not finished."
+            )
+        if missing or _has(runs, "mean_iou", "tree_accuracy") or not _has(runs, *_ANY_DYNAMICS):
+            rows.append(_row(runs))
+    if beside_paper in PAPER_FRAMES:
+        notes.append(PAPER_FRAMES[beside_paper])
+    columns = ["method", *record.part_names, *SCORE_COLUMNS, *DETAIL_COLUMNS]
+    parts = {place: f"IoU {part}" for place, part in enumerate(record.part_names, 1)}
+    yield table(title, columns, rows, notes, parts)
+
+    if tuple(record.part_names) == FIGURE_PARTS:
+        rows = [_body_row(runs) for runs in groups if _has(runs, "mean_iou")]
+        paper = [_paper_row(row)[: len(BODY_COLUMNS) + 2] for row in PAPER_BODY_ROWS]
+        notes = [BODY_NOTE, PAPER_BODY_NOTE] if beside_paper else [BODY_NOTE]
+        rows = paper + rows if rows and beside_paper else rows
+        names = {place: f"Table 2 {part}" for place, part in enumerate([*BODY_COLUMNS, "mean"], 1)}
+        yield table(
+            f"{title}, as the paper's Table 2",
+            ["method", *BODY_COLUMNS, "mean"],
+            rows,
+            notes,
+            names,
+        )
+
+    rows = [_dynamics_row(runs) for runs in groups if _has(runs, *_ANY_DYNAMICS)]
+    yield table(f"{title}: dynamics", ["method", *_DYNAMICS], rows + _energy_limits(results), [])
+
+
+def _scores(runs: list[Result]) -> list[Scores]:
+    return [run.scores for run in runs if run.scores]
+
+
+def _has(runs: list[Result], *keys: str) -> bool:
+    return any(scores.get(key) is not None for scores in _scores(runs) for key in keys)
+
+
+def _body_row(runs: list[Result]) -> list[Cell]:
+    def columns(scores: Scores) -> list[float]:
+        parts = scores["iou"] or {}
+        whole = scores["subtree_iou"] or parts
+        arm = (parts["left arm"] + parts["right arm"]) / 2
+        five = [whole["torso"], whole["upper torso"], arm, parts["left leg"], parts["right leg"]]
+        return [*five, fmean(five)]
+
+    values = zip(*map(columns, _scores(runs)), strict=True)
+    return [row_title(runs[0]), *map(_spread, map(list, values))]
+
+
+def _dynamics_row(runs: list[Result]) -> list[Cell]:
+    def value(scores: Scores, key: str) -> Any:
+        found = scores.get(key)
+        return found["sampled"] if isinstance(found, dict) else found
+
+    cells = (_spread([value(s, key) for s in _scores(runs)]) for key in _DYNAMICS.values())
+    return [row_title(runs[0]), *cells]
+
+
+def _energy_limits(results: list[Result]) -> list[list[Cell]]:
+    """What the truth itself scores, which is the same in every run's scores."""
+    for scores in _scores(results):
+        if (whole := scores["energy_global"]) and (own := scores["energy_local"]):
+            rest = [None] * (len(_DYNAMICS) - 2)
+            return [
+                ["true motion (floor)", Spread(whole["floor"]), Spread(own["floor"]), *rest],
+                [
+                    "true motion, no hierarchy",
+                    Spread(whole["shuffled"]),
+                    Spread(own["shuffled"]),
+                    *rest,
+                ],
+            ]
+    return []
 
 
 def _grouped(results: Iterable[Result], key: Callable[[Result], Hashable]) -> list[list[Result]]:
@@ -91,19 +186,23 @@ def _paper_row(row: PaperRow) -> list[Cell]:
     return [f"{row.method} (paper)", *scores, *[None] * len(DETAIL_COLUMNS)]
 
 
-def _row(runs: list[Result], canonical: bool) -> list[Cell]:
-    record = runs[0].record
+def row_title(result: Result) -> str:
+    record = result.record
     marks = [
         record.remark,
         "" if record.budget == "standard" else record.budget,
         *(f"{name}={value}" for name, value in record.settings.items()),
-        "published" if runs[0].published else "",
-        "" if canonical else "not canonical",
+        "published" if result.published else "",
+        "" if record.fingerprint in CANONICAL else "not canonical",
     ]
-    scores = [run.scores for run in runs if run.scores]
+    return f"{record.method} ({', '.join(filter(None, marks))})" if any(marks) else record.method
+
+
+def _row(runs: list[Result]) -> list[Cell]:
+    record, scores = runs[0].record, _scores(runs)
     seconds = [run.record.seconds for run in runs if run.record.seconds is not None]
     return [
-        f"{record.method} ({', '.join(filter(None, marks))})" if any(marks) else record.method,
+        row_title(runs[0]),
         *(
             _spread([s["iou"][part] if s["iou"] else None for s in scores])
             for part in record.part_names

@@ -18,8 +18,9 @@ from .files import atomic
 from .method import Method
 from .optimiser import Optimiser
 from .progress import note, progress_bar
+from .results import LOG, read_log
 
-CHECKPOINT, LOG = "checkpoint.safetensors", "log.csv"
+CHECKPOINT = "checkpoint.safetensors"
 CHECKPOINT_SECONDS = 20.0
 _LOG_STEPS = 20
 
@@ -127,8 +128,3 @@ class Trainer:
         if (self.folder / LOG).exists():
             self.log = [row for row in read_log(self.folder) if row["step"] <= self.step]
         note(f"Resuming {self.folder} at step {self.step}")
-
-
-def read_log(folder: Path) -> list[dict[str, float]]:
-    with (folder / LOG).open(newline="") as file:
-        return [{k: float(v) for k, v in row.items() if v} for row in csv.DictReader(file)]

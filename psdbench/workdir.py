@@ -51,9 +51,8 @@ def run_path(
     variant = "+".join([budget, *changes])
     if len(variant) > _LONGEST_VARIANT or not _PLAIN_NAME.fullmatch(variant):
         variant = f"{budget}+{xxhash.xxh3_64_hexdigest(variant.encode())}"
-    return (
-        root(workdir) / "runs" / plain_name(dataset) / plain_name(method) / f"{variant}-seed{seed}"
-    )
+    folder = root(workdir) / "runs" / plain_name(dataset) / plain_name(method.replace(":", "."))
+    return folder / f"{variant}-seed{seed}"
 
 
 def run_paths(workdir: StrPath | None = None) -> list[Path]:

@@ -11,7 +11,7 @@ import pytest
 from torch.utils.data import DataLoader
 
 import psdbench
-from psdbench import PsdbenchError, dataset_writer, generators
+from psdbench import PsdbenchError, dataset_writer, generators, registry
 from psdbench.dataset_writer import gather
 from psdbench.generation import Options
 
@@ -48,7 +48,7 @@ def test_the_file_is_plain_hdf5_with_what_the_source_made():
         assert np.array_equal(array, psdbench.load(path, split)[:][name])
 
 
-@pytest.mark.parametrize("name", ["shapes", "digits", "nine-shapes", "squares"])
+@pytest.mark.parametrize("name", registry.names("dataset"))
 def test_content_depends_on_neither_workers_nor_blocks_nor_n(name, monkeypatch):
     one = psdbench.generate(name, 70, size=64, workers=1, out="one.h5")
     monkeypatch.setattr(dataset_writer, "_BLOCK_BYTES", 300_000)
@@ -178,3 +178,36 @@ psdbench.score({"parents": [-1, 0, 0, -1, 3, 4]}, psdbench.generate("digits", 10
 sys.exit("torch" in sys.modules)
 """
     assert subprocess.run([sys.executable, "-c", program]).returncode == 0
+
+
+def test_verify_notices_one_changed_value(shapes, cli, refused):
+    assert "is intact, and is not a canonical" in cli("verify", shapes)
+    for array, place in (("test/flow", (19, 0, 3, 3, 1)), ("train/position", (0, 1, 2, 0))):
+        with h5py.File(shutil.copy(shapes, "changed.h5"), "r+") as file:
+            file[array][place] += 1
+        assert "has changed" in refused("verify", "changed.h5")
+
+
+def test_a_dataset_that_declares_absurd_sizes_is_refused(shapes, refused):
+    with h5py.File(shutil.copy(shapes, "huge.h5"), "r+") as file:
+        del file["val/flow"]
+        file.create_dataset("val/flow", (20, 1, 10**6, 10**6, 2), "f4", chunks=(1, 1, 8, 8, 2))
+    assert "impossible shape" in refused("verify", "huge.h5")
+
+
+def test_the_content_is_the_same_without_vector_instructions(spawn, workdir):
+    plain = {
+        "NUMBA_CPU_NAME": "generic",
+        "NUMBA_CACHE_DIR": str(workdir),
+        "NPY_DISABLE_CPU_FEATURES": " ".join(np.show_config("dicts")["SIMD Extensions"]["found"]),
+        "OPENCV_CPU_DISABLE": "AVX,AVX2,FMA3,AVX512F,AVX512-SKX",
+        "OPENCV_IPP": "disabled",
+    }
+    names = registry.names("dataset")
+    setup = f"import os; os.environ.update({plain}); import psdbench\n"
+    setup += f"for name in {names}: psdbench.generate(name, 40, workdir='plain')"
+    assert spawn("--version", setup=setup).wait() == 0
+    for name in names:
+        assert fingerprint(psdbench.generate(name, 40)) == fingerprint(f"plain/data/{name}.h5"), (
+            name
+        )

@@ -19,7 +19,7 @@ def test_the_springs_obey_hookes_law():
 
 
 def test_nri_learns_which_masses_are_joined():
-    accuracy, _ = edge_accuracy({"steps": 900, "encoder_width": 64, "decoder_width": 32}, 5000)
+    accuracy = edge_accuracy({"steps": 900, "encoder_width": 64, "decoder_width": 32}, 5000)
     assert accuracy > 0.8
 
 

@@ -8,7 +8,8 @@ import pytest
 from PIL import Image
 
 import psdbench
-from psdbench.inference import read_image
+from psdbench.flow_files import read_flo
+from psdbench.images import read_image
 
 
 @pytest.fixture(scope="module")
@@ -72,3 +73,32 @@ def test_nothing_is_overwritten_without_force(run, image, cli, refused, workdir)
     assert "tree.json already exists" in refused("predict", run, "more.png", "--out", "out")
     cli("predict", run, "scene.png", "--out", "out", "--force")
     cli("predict", run, "more.png", "--out", "out")
+
+
+def test_futures_differ_follow_the_seed_and_are_written(run, image, cli, workdir):
+    image.save("a.png")
+    cli("predict", run, "a.png", "--out", "out", "--futures", 3, "--seed", 5)
+    trained = psdbench.load_run(run)
+    futures = trained.futures(image, 3, seed=5)
+    assert np.array_equal(read_flo(workdir / "out/a.future3.flo"), futures.flow[2])
+    assert np.array_equal(Image.open("out/a.future3.png"), futures.frames[2])
+    assert Image.open("out/a.futures.gif").n_frames == 6
+    assert not np.array_equal(futures.flow[0], futures.flow[1])
+    assert not futures.flow[:, trained.segment(image) == 0].any()
+
+
+def test_a_moved_part_takes_its_descendants_along(run, image, refused):
+    trained = psdbench.load_run(run)
+    labels = trained.segment(image)
+    slot = np.bincount(labels[labels > 0]).argmax() - 1
+    count = len(trained.parents)
+    for parents, moved in (
+        ([-1] * count, labels == slot + 1),
+        (np.where(np.arange(count) == slot, -1, slot).tolist(), labels > 0),
+    ):
+        trained.parents = parents
+        flow = trained.move(image.resize((64, 64), Image.NEAREST), slot, 6, -2).flow[0]
+        assert (flow[..., 0] == 3 * moved).mean() > 0.97
+        assert set(map(tuple, flow.reshape(-1, 2))) == {(0, 0), (3, -1)}
+    image.save("a.png")
+    assert "no slot 99" in refused("predict", run, "a.png", "--out", "out", "--move", 99, 1, 1)

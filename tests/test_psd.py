@@ -7,11 +7,12 @@ from scipy.signal import correlate2d
 from torch.distributions import Normal, kl_divergence
 
 import psdbench
-from psdbench.psd_model import components, objective
+from psdbench import dynamics
+from psdbench.psd_model import components
 from psdbench.psd_model.encoders import MotionEncoder
 from psdbench.psd_model.paper import PaperPSD, PaperSettings
+from psdbench.results import read_log
 from psdbench.synthesis import splat
-from psdbench.training import read_log
 
 
 @pytest.fixture(autouse=True)
@@ -62,7 +63,7 @@ def test_the_structure_joins_only_distinct_active_dimensions():
 def test_kl_agrees_with_torch():
     mean, log_variance = torch.randn(2, 5, 4)
     expected = kl_divergence(Normal(mean, (log_variance / 2).exp()), Normal(0, 1)).mean(0)
-    torch.testing.assert_close(objective.kl_divergence(mean, log_variance), expected)
+    torch.testing.assert_close(dynamics.kl_divergence(mean, log_variance), expected)
 
 
 def test_the_motion_encoder_starts_at_the_best_posterior_for_rigid_parts():
@@ -74,7 +75,7 @@ def test_the_motion_encoder_starts_at_the_best_posterior_for_rigid_parts():
     def loss(mean, log_variance):
         error = (torch.einsum("bi,bichw->bchw", mean, basis) - flow).square().mean()
         scatter = torch.einsum("bi,bichw->bchw", log_variance.exp(), basis.square()).mean()
-        return error + scatter + beta * objective.kl_divergence(mean, log_variance).sum()
+        return error + scatter + beta * dynamics.kl_divergence(mean, log_variance).sum()
 
     for gradient in torch.autograd.grad(
         loss(mean, log_variance), [mean, log_variance], retain_graph=True

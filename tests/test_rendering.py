@@ -9,52 +9,58 @@ from PIL import Image, ImageDraw
 from psdbench import generators
 from psdbench.dataset_writer import gather
 from psdbench.generation import Options
-from psdbench.generators.rendering import Artwork, render
-from psdbench.generators.sampling import Scenes
+from psdbench.generators.artwork import make_artwork
+from psdbench.generators.rendering import render
+from psdbench.generators.sampling import Items, Scenes, Surfaces
+from psdbench.generators.scene_files import BUILT_IN
 
 FINE = 16
 SQUARE = [(-0.5, -0.5), (0.5, -0.5), (0.5, 0.5), (-0.5, 0.5)]
 ELL = [(-0.5, -0.5), (0, -0.5), (0, 0), (0.5, 0), (0.5, 0.5), (-0.5, 0.5)]
 
 
-def plain_polygon(outline, centre, size, height, width):
+def plain_polygon(outline, centre, axes, height, width):
     canvas = Image.new("L", (width * FINE, height * FINE))
-    corners = (np.array(outline) * size + centre) * FINE
+    corners = (np.array(outline) @ axes.T + centre) * FINE
     ImageDraw.Draw(canvas).polygon(corners.ravel().tolist(), fill=255)
     return np.asarray(canvas.reduce(FINE)) / 255
 
 
-def plain_sprite(sprite, centre, size, height, width):
-    step = len(sprite) / size
-    left, top = len(sprite) / 2 + 1 - centre * step
-    bordered = Image.fromarray(np.pad(sprite, 1).astype(np.float32) / 255)
-    matrix = (step, 0, left, 0, step, top)
-    moved = bordered.transform((width, height), Image.AFFINE, matrix, Image.BILINEAR)
+def plain_stencil(stencil, centre, axes, height, width):
+    steps = len(stencil) * np.linalg.inv(axes)
+    matrix = np.column_stack([steps, len(stencil) / 2 + 1 - steps @ centre])
+    bordered = Image.fromarray(np.pad(stencil, 1).astype(np.float32) / 255)
+    moved = bordered.transform((width, height), Image.AFFINE, matrix.ravel(), Image.BILINEAR)
     return np.asarray(moved)
 
 
-def plain_coverage(source, scenes, n, t, item, size):
-    part = scenes.item_part[item]
-    place = scenes.item_centre[n, t, item], scenes.item_size[n, item], size, size
-    if outline := source.description.parts[part].outline:
-        return plain_polygon(outline, *place)
+def plain_coverage(source, items, n, t, item, size):
+    piece, where = items.piece[item], (items.centre[n, t, item], items.axes[n, t, item], size, size)
+    if outline := source.description.parts[piece].outline:
+        return plain_polygon(outline, *where)
     artwork = source.artwork["test"]
-    choices = artwork.sprites[artwork.sprite_start[part] : artwork.sprite_start[part + 1]]
-    return plain_sprite(
-        choices[int(scenes.item_variant[n, item] * len(choices))][1:-1, 1:-1], *place
-    )
+    choices = artwork.stencils[artwork.stencil_start[piece] : artwork.stencil_start[piece + 1]]
+    return plain_stencil(choices[int(items.variant[n, item] * len(choices))][1:-1, 1:-1], *where)
 
 
-@pytest.mark.parametrize("name", ["shapes", "digits", "nine_shapes", "squares"])
-def test_frames_and_masks_agree_with_the_plain_renderer(name):
-    source = getattr(generators, name)(Options(size=96))
+@pytest.mark.parametrize(
+    "name", ["shapes", "digits", "nine-shapes", "squares", "articulated", "turning digits"]
+)
+def test_frames_and_masks_agree_with_the_plain_renderer(name, workdir):
+    path = BUILT_IN / f"{name}.toml"
+    if name == "turning digits":
+        path = workdir / "turning.toml"
+        path.write_text('extends = "digits"\n[every_part]\nangle = [-90, 90]\nturn = 20')
+    source = generators.SceneSource(path, Options(size=96))
     scenes, fast = source.scenes("test", range(4)), gather(source, "test", range(4))
+    colour = scenes.surfaces.colour
     for n, t in np.ndindex(4, 2):
-        frame = np.full((96, 96, 3), scenes.background[n], float)
+        frame = np.full((96, 96, 3), colour[n, -1], float)
         labels, amodal, borderline = np.zeros((3, 96, 96), int)
-        for item in np.flatnonzero(scenes.item_shown[n]):
-            part, alpha = scenes.item_part[item], plain_coverage(source, scenes, n, t, item, 96)
-            frame += alpha[..., None] * (scenes.colour[n, part] - frame)
+        for item in np.flatnonzero(scenes.items.shown[n]):
+            part = scenes.items.piece[item]
+            alpha = plain_coverage(source, scenes.items, n, t, item, 96)
+            frame += alpha[..., None] * (colour[n, part] - frame)
             labels[alpha >= 0.5] = part + 1
             amodal[alpha >= 0.5] |= 1 << part
             borderline |= abs(alpha - 0.5) < 0.12  # Pillow's polygons are up to a subpixel wider.
@@ -72,20 +78,13 @@ def place(outlines, centres, sizes, colours, height, width):
     count = len(outlines)
     motion = np.array([[[(part + 1, -1) for part in range(count)]]], np.float32)
     centres = np.array([[centres, centres + motion[0, 0]]], float)
-    scenes = Scenes(
-        background=np.zeros((1, 3), np.uint8),
-        colour=np.array([colours], np.uint8),
-        present=np.ones((1, count), bool),
-        local_motion=motion,
-        motion=motion,
-        position=centres,
-        item_part=np.arange(count),
-        item_shown=np.ones((1, count), bool),
-        item_centre=centres,
-        item_size=np.array([sizes], float),
-        item_variant=np.zeros((1, count)),
-    )
-    (images,) = render(scenes, Artwork.of(outlines, [[]] * count), height, width)
+    axes = np.tile(np.eye(2) * np.array(sizes, float)[:, None, None], (1, 2, 1, 1, 1))
+    pieces, everywhere = np.arange(count), np.ones((1, count), bool)
+    items = Items(pieces, pieces + 1, everywhere, centres, axes, motion, np.zeros((1, count)))
+    colour = np.array([[*colours, (0, 0, 0)]], np.uint8)
+    surfaces = Surfaces(colour, np.zeros(count + 1), np.zeros((1, count + 1, 4)))
+    scenes = Scenes(items, surfaces, np.zeros((1, 2, 2)), everywhere, motion, centres)
+    (images,) = render(scenes, make_artwork(outlines, {}, {}, []), height, width)
     return {name: array[0, 0] for name, array in images.items()}
 
 

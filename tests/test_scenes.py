@@ -1,6 +1,7 @@
 """What the built-in scenes hold, and that their ground truth is consistent."""
 
 import gzip
+import random
 
 import numpy as np
 import pytest
@@ -11,8 +12,10 @@ from psdbench import generators
 from psdbench.dataset_writer import gather
 from psdbench.generation import Options
 from psdbench.generators.mnist import load_digits
+from psdbench.trees import ancestors
 
-NAMES = ["shapes", "digits", "nine_shapes", "squares"]
+SLIDING = ["shapes", "digits", "nine_shapes", "squares", "basketball", "textured", "deep"]
+WARP_ERROR = {"digits": 2, "textured": 3, "camera": 1, "figure": 2.5}
 
 
 def source(name, **options):
@@ -20,7 +23,7 @@ def source(name, **options):
 
 
 @pytest.mark.parametrize("frames", [2, 7])
-@pytest.mark.parametrize("name", NAMES)
+@pytest.mark.parametrize("name", SLIDING)
 def test_flow_is_the_sum_of_the_ancestors_local_motions(name, frames):
     scenes = source(name, frames=frames)
     samples = gather(scenes, "train", range(12))
@@ -38,7 +41,7 @@ def test_flow_is_the_sum_of_the_ancestors_local_motions(name, frames):
 
 
 @pytest.mark.parametrize("frames", [2, 7])
-@pytest.mark.parametrize("name", NAMES)
+@pytest.mark.parametrize("name", [*SLIDING, "articulated", "camera", "figure"])
 def test_flow_warps_the_next_frame_onto_this_one(name, frames):
     samples = gather(source(name, frames=frames), "val", range(12))
     errors, landed = [], []
@@ -58,7 +61,7 @@ def test_flow_warps_the_next_frame_onto_this_one(name, frames):
                 errors += list(abs(difference[seen]))
     assert len(errors) > 1000
     assert np.mean(landed) > 0.999
-    assert np.mean(errors) < (2 if name == "digits" else 0.1)
+    assert np.mean(errors) < WARP_ERROR.get(name, 0.1)
 
 
 def test_shapes_follow_the_authors_distribution():
@@ -71,18 +74,19 @@ def test_shapes_follow_the_authors_distribution():
 
     full = scenes.present.all(1)
     start, own = scenes.position[full, 0], scenes.local_motion[full, 0]
-    spans(scenes.item_size, 25.6, 38.4)
+    spans(scenes.items.axes[..., 0, 0], 25.6, 38.4)
     spans(start[:, 0] - 64, -25.6, 25.6)
     spans(start[:, 1:] - start[:, :1], -25.6, 25.6)
-    spans(scenes.background, 180, 255)
+    spans(scenes.surfaces.colour[:, -1], 180, 255)
     for part, direction in enumerate([(1, 1), (0, 1), (1, 0)]):
         speed = own[:, part, np.argmax(direction)]
         spans(speed, -12.75, 12.75)
         assert np.array_equal(own[:, part], speed[:, None] * direction)
-    hue = scenes.colour.argmax(2)
+    colour = scenes.surfaces.colour[:, :-1]
+    hue = colour.argmax(2)
     assert (np.sort(hue) == [0, 1, 2]).all()
     np.testing.assert_allclose((hue == 0).mean(0), 1 / 3, atol=0.015)
-    spans(np.sort(scenes.colour)[..., :2], 0, 75)
+    spans(np.sort(colour)[..., :2], 0, 75)
 
 
 @pytest.mark.parametrize(
@@ -104,7 +108,7 @@ def test_a_part_appears_four_times_in_five_if_its_parent_does(name, parents):
 )
 def test_only_the_test_split_has_three_squares(split, counts):
     scenes = source("squares").scenes(split, range(300))
-    assert set(scenes.item_shown[:, scenes.item_part == 1].sum(1)) == counts
+    assert set(scenes.items.shown[:, scenes.items.piece == 1].sum(1)) == counts
 
 
 def test_parts_keep_their_speed_and_turn_round_in_long_clips():
@@ -147,3 +151,52 @@ def test_missing_or_cut_mnist_files_are_named(workdir, refused):
     (workdir / "t10k-labels-idx1-ubyte").write_bytes(bytes(17))
     assert "images-idx3-ubyte is not a whole" in refused("generate", "digits", "--mnist", workdir)
     assert "no digits" in refused("generate", "shapes", "--mnist", workdir)
+
+
+def test_the_camera_moves_the_background_and_every_part_alike():
+    panned, still = (gather(source(name), "val", range(8)) for name in ("camera", "shapes"))
+    pan = panned["flow"][:, :, :1, :1]
+    assert 1 < abs(pan).max() <= 6
+    np.testing.assert_allclose(panned["flow"] - pan, still["flow"], atol=1e-5)
+    rows, columns = np.mgrid[8:24, 8:24]
+    for (before, after), (right, down) in zip(
+        panned["frames"][..., 0], pan[:, 0, 0, 0], strict=True
+    ):
+        warped = map_coordinates(after * 1.0, [rows + down, columns + right], order=1)
+        assert np.median(abs(warped - before[8:24, 8:24])) < 1
+
+
+def test_noisy_flow_has_the_frames_of_shapes_and_a_fair_estimate_of_its_flow():
+    noisy, exact = (gather(source(name), "val", range(30)) for name in ("noisy_flow", "shapes"))
+    assert np.array_equal(noisy["frames"], exact["frames"])
+    errors = np.linalg.norm(noisy["flow"] - exact["flow"], axis=-1)[exact["labels"][:, :1] > 0]
+    assert 0.1 < np.median(errors) < 1.5
+
+
+@pytest.mark.parametrize("name", ["articulated", "figure"])
+def test_a_joint_stays_on_the_same_spot_of_its_parent(name):
+    scenes = source(name, frames=9)
+    items = scenes.scenes("train", range(50)).items
+    for piece, parent in enumerate(scenes.description.piece_parents):
+        if parent >= 0:
+            joint = (
+                items.centre[:, :, piece]
+                + items.axes[:, :, piece] @ scenes.description.parts[piece].joint
+            )
+            spot = np.linalg.solve(
+                items.axes[:, :, parent], (joint - items.centre[:, :, parent])[..., None]
+            )
+            assert np.ptp(spot, axis=1).max() < 1e-9
+    assert np.ptp(items.axes, axis=1).max() > 0.5
+
+
+def test_players_move_in_eight_directions_and_the_ball_is_dribbled_or_thrown():
+    motion = source("basketball").scenes("train", range(5000)).local_motion[:, 0]
+    assert len(np.unique(np.sign(motion[:, 0]), axis=0)) == 9  # Standing is the ninth.
+    assert (abs(motion[:, 2, 0]) > 1e-5).mean() == pytest.approx(0.2, abs=0.02)
+
+
+def test_deep_is_the_seeded_tree_that_its_file_says():
+    draws, parents = random.Random(0), source("deep").parents
+    assert parents == (-1, *(draws.randrange(k) for k in range(1, 16)))
+    assert ancestors(parents).sum(0).max() + 1 >= 4

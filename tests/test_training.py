@@ -11,7 +11,7 @@ import torch
 from safetensors.torch import load_file
 
 import psdbench
-from psdbench import PsdbenchError, devices, training
+from psdbench import PsdbenchError, devices, results, training
 from psdbench.baselines.comotion import Comotion
 from psdbench.batches import Loader
 from psdbench.optimiser import orthogonalise
@@ -36,7 +36,7 @@ def test_a_run_killed_twice_ends_as_an_unbroken_one(shapes, spawn, workdir, meth
     for step in (40, 120):  # For PSD, one in each stage.
         process = spawn(*command, setup="import psdbench.training as t; t.CHECKPOINT_SECONDS = 0")
         while not any(
-            training.read_log(p.parent)[-1]["step"] >= step for p in workdir.rglob("log.csv")
+            results.read_log(p.parent)[-1]["step"] >= step for p in workdir.rglob("log.csv")
         ):
             assert process.poll() is None
             time.sleep(0.01)
@@ -46,7 +46,7 @@ def test_a_run_killed_twice_ends_as_an_unbroken_one(shapes, spawn, workdir, meth
     assert 100 <= load_file(checkpoint)["clock:step"] < 200
     resumed, unbroken = (train(method, shapes, place, steps=200) for place in (".", "unbroken"))
     assert same_weights(resumed, unbroken)
-    losses = [[row["loss"] for row in training.read_log(run)] for run in (resumed, unbroken)]
+    losses = [[row["loss"] for row in results.read_log(run)] for run in (resumed, unbroken)]
     assert losses[0] == losses[1]
     assert len(losses[0]) == 10
 

@@ -1,0 +1,85 @@
+"""R-NEM's home task: does modelling interactions predict colliding balls better than NEM does?
+
+python benchmarks/bouncing_balls.py [NAME=VALUE...]
+"""
+
+import sys
+from collections.abc import Mapping
+from itertools import combinations
+from typing import Any
+
+import numpy as np
+import torch
+from home import check
+from torch.nn import functional as F
+
+from psdbench.arrays import Array, Floats
+from psdbench.settings import Value, parse_changes
+
+SIDE, BALLS, FRAMES, TICKS = 32, 4, 9, 4
+SETTINGS: dict[str, Value] = {
+    "binary": True,
+    "resolution": SIDE,
+    "slots": BALLS + 1,
+    "steps": 1200,
+    "state": 64,
+    "noise": 0.05,
+    "prior_weight": 1.5,
+}
+_SETTLING = 4  # Steps that go unscored while the slots find their balls.
+
+
+def simulate(count: int, seed: int) -> tuple[Floats, Floats, Floats]:
+    """N,T,K,2 places and velocities, and N,K radii. A larger ball is six times as heavy."""
+    random = np.random.default_rng(seed)
+    heavy = random.random((count, BALLS)) < 0.5
+    radius, mass = np.where(heavy, 4.0, 3.2), np.where(heavy, 6.0, 1.0)
+    quarters = np.array([(1, 1), (1, 3), (3, 1), (3, 3)]) * SIDE / 4
+    place = quarters + random.uniform(-4, 4, (count, BALLS, 2))
+    speed = random.normal(0, 1, place.shape) / np.sqrt(mass)[..., None] ** 0.5
+    history = []
+    for _ in range((20 + FRAMES) * TICKS):  # The first frames only mix the balls.
+        place += speed / TICKS
+        outward = np.where(speed < 0, place, SIDE - place) < radius[..., None]
+        speed[outward] *= -1
+        for a, b in combinations(range(BALLS), 2):
+            apart = place[:, a] - place[:, b]
+            squared = np.square(apart).sum(1)
+            closing = ((speed[:, a] - speed[:, b]) * apart).sum(1)
+            hit = (squared < (radius[:, a] + radius[:, b]) ** 2) & (closing < 0)
+            push = (2 * hit * closing / squared / (mass[:, a] + mass[:, b]))[:, None] * apart
+            speed[:, a] -= mass[:, b, None] * push
+            speed[:, b] += mass[:, a, None] * push
+        history.append((place.copy(), speed.copy()))
+    places, speeds = np.array(history[-FRAMES * TICKS :: TICKS]).transpose(1, 2, 0, 3, 4)
+    return places, speeds, radius
+
+
+def bouncing_balls(count: int, seed: int) -> Array:
+    """N,T,H,W,1 black and white clips."""
+    places, _, radius = simulate(count, seed)
+    squared = np.square(np.arange(SIDE, dtype=np.float32) + 0.5 - places[..., None].astype("f4"))
+    clips = np.zeros((count, FRAMES, SIDE, SIDE), bool)
+    for ball in range(BALLS):
+        room = (radius[:, ball, None, None] ** 2 - squared[:, :, ball, 1]).astype("f4")
+        clips |= squared[:, :, ball, 0, None] < room[..., None]
+    return clips[..., None] * np.uint8(255)
+
+
+def next_frame_loss(method: str, changes: Mapping[str, Value], count: int = 20_000) -> float:
+    """The cross-entropy a frame of the brightest slot's prediction, on unseen clips."""
+    test = torch.from_numpy(bouncing_balls(500, seed=1))
+
+    def measure(model: Any) -> float:
+        steps = model.iterate({"sequence": test})[_SETTLING:]
+        predicted = torch.stack([step.means.amax(1) for step in steps], 1)
+        targets = test[:, : len(steps)].flip(1) / 255
+        return float(F.binary_cross_entropy(predicted, targets)) * SIDE**2
+
+    train = torch.from_numpy(bouncing_balls(count, seed=0))
+    return check(method, {**SETTINGS, **changes}, {"sequence": train}, measure)
+
+
+if __name__ == "__main__":
+    for name in ("nem", "rnem"):
+        print(f"{name}: next-frame loss {next_frame_loss(name, parse_changes(sys.argv[1:])):.2f}")

@@ -1,0 +1,79 @@
+"""NEM's home task: telling three flying outlines apart, scored by adjusted mutual information.
+
+python benchmarks/flying_shapes.py [NAME=VALUE...]
+"""
+
+import sys
+from collections.abc import Mapping
+from typing import Any
+
+import numpy as np
+import torch
+from home import check
+from scipy.ndimage import binary_erosion
+from sklearn.metrics import adjusted_mutual_info_score
+
+from psdbench.arrays import Bools
+from psdbench.settings import Value, parse_changes
+
+SIDE, SHAPES, FRAMES = 28, 3, 11
+SETTINGS: dict[str, Value] = {
+    "binary": True,
+    "resolution": SIDE,
+    "slots": SHAPES,
+    "steps": 3500,
+    "state": 64,
+    "dense": 256,
+    "lr": 5e-3,
+    "noise": 0.1,
+    "prior_weight": 1.5,
+}
+
+
+def _outlines() -> Bools:
+    """A 7×7 square and 7×12 triangles that point up and down, about two pixels thick."""
+    rows, columns = np.mgrid[:7, :12]
+    square, triangle = columns < 7, np.abs(columns - 5.5) < rows * 5.5 / 6 + 0.6
+    hollow = [
+        square & ~binary_erosion(square, iterations=2),
+        triangle & ~binary_erosion(triangle, iterations=2),
+    ]
+    return np.array([*hollow, hollow[1][::-1]])
+
+
+def flying_shapes(count: int, seed: int) -> Bools:
+    """N,T,K,H,W masks of shapes that fly straight and bounce off the walls."""
+    random = np.random.default_rng(seed)
+    kinds = random.integers(3, size=(count, 1, SHAPES))
+    room = np.stack([np.full(kinds.shape, SIDE - 7), np.where(kinds, SIDE - 12, SIDE - 7)], 3)
+    start, speed = random.random(room.shape) * room, random.uniform(-1.5, 1.5, room.shape)
+    travel = start + speed * np.arange(FRAMES)[:, None, None]
+    corners = np.rint(room - np.abs(travel % (2 * room) - room)).astype(int)
+    placed = np.pad(_outlines(), ((0, 0), (SIDE, SIDE), (SIDE, SIDE)))
+    windows = np.lib.stride_tricks.sliding_window_view(placed, (SIDE, SIDE), (1, 2))
+    return windows[kinds, SIDE - corners[..., 0], SIDE - corners[..., 1]]
+
+
+def mutual_information(changes: Mapping[str, Value], count: int = 20_000) -> float:
+    """The mean AMI on unseen clips, without the background and overlaps."""
+
+    def clips(masks: Bools) -> torch.Tensor:
+        return torch.from_numpy(masks.max(2)[..., None] * np.uint8(255))
+
+    test = flying_shapes(500, seed=1)
+
+    def measure(model: Any) -> float:
+        last = model.iterate({"sequence": clips(test)})[-1]
+        found, masks = last.shares[..., 0].argmax(1).numpy(), test[:, 0]
+        scores = [
+            adjusted_mutual_info_score(truth[alone], guess[alone], average_method="max")
+            for truth, guess, alone in zip(masks.argmax(1), found, masks.sum(1) == 1, strict=True)
+        ]
+        return float(np.mean(scores))
+
+    train = clips(flying_shapes(count, seed=0))
+    return check("nem", {**SETTINGS, **changes}, {"sequence": train}, measure)
+
+
+if __name__ == "__main__":
+    print(f"AMI {mutual_information(parse_changes(sys.argv[1:])):.4f}")

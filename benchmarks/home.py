@@ -1,0 +1,63 @@
+"""Training a baseline on its home task, whose samples are held in memory."""
+
+import tempfile
+from collections.abc import Callable, Mapping
+from pathlib import Path
+from typing import Any
+
+import torch
+from torch import Tensor
+
+from psdbench import devices
+from psdbench.batches import Batch, Input
+from psdbench.method import find_method
+from psdbench.progress import note
+from psdbench.runs import place_model
+from psdbench.settings import Value, make_settings
+from psdbench.training import Trainer
+
+_CURVE_POINTS = 5
+
+
+class _Samples:
+    seconds = 0.0
+
+    def __init__(self, arrays: Mapping[Input, Tensor], before_step: Callable[[int], None]) -> None:
+        self._arrays, self._before_step = arrays, before_step
+
+    def shuffled(self, size: int, seed: int, step: int) -> Batch:
+        self._before_step(step)
+        rows = torch.randint(min(map(len, self._arrays.values())), (size,))
+        return {name: values[rows] for name, values in self._arrays.items()}
+
+
+def check(
+    method: str,
+    changes: Mapping[str, Value],
+    samples: Mapping[Input, Tensor],
+    measure: Callable[[Any], float],
+) -> float:
+    """Train a method and return its `measure`. Prints the learning curve and the speed."""
+    kind, device = find_method(method), torch.device("cpu")
+    settings = make_settings(kind.settings_type, changes)
+    devices.tune(device)
+    torch.manual_seed(0)
+    model = place_model(kind(settings, (0, 0)), device)
+
+    def measured(step: int) -> float:
+        with torch.no_grad():
+            value = measure(model.eval())
+        note(f"{method} after {step} steps: {value:.4f}")
+        return value
+
+    def before_step(step: int) -> None:
+        if 0 < step < settings.steps and step % -(-settings.steps // _CURVE_POINTS) == 0:
+            measured(step)
+            model.train()
+
+    with tempfile.TemporaryDirectory() as folder:
+        trainer = Trainer(model, _Samples(samples, before_step), 0, device, Path(folder))
+        trainer.train(method)
+    speed = settings.steps * settings.batch_size / trainer.seconds
+    note(f"{trainer.seconds:.0f} s, {speed:.0f} samples/s")
+    return measured(settings.steps)

@@ -1,0 +1,198 @@
+"""A run's summary, and IoU against training time, as Matplotlib figures."""
+
+import io
+import warnings
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import contextmanager
+from itertools import cycle
+
+import matplotlib
+import numpy as np
+from matplotlib.axes import Axes
+from matplotlib.collections import LineCollection
+from matplotlib.figure import Figure
+
+from ..pictures import GAP, PALETTE, mosaic
+from ..results import Result
+from ..tables import row_title
+from ..text import printable
+from ..trees import ROOT, outline
+from .evidence import Evidence, Tree
+
+_WIDTH, _LEFT, _SPACE = 11.0, 0.9, 0.45  # Inches.
+_COLOURS = PALETTE / 255
+_WRONG = "#D55E00"
+_STYLE = {
+    "font.size": 9,
+    "text.parse_math": False,  # A name with dollar signs stays text.
+    "svg.fonttype": "none",
+    "pdf.fonttype": 42,
+    "axes.spines.top": False,
+    "axes.spines.right": False,
+    "axes.titlesize": 10,
+    "axes.titley": 1.0,
+    "axes.titlelocation": "left",
+    "legend.frameon": False,
+}
+
+Place = Callable[[float, float], Axes]
+"""Makes axes in a row, from their left edge and their width in inches."""
+
+
+@contextmanager
+def _styled() -> Iterator[None]:
+    with matplotlib.rc_context(_STYLE), warnings.catch_warnings():  # type: ignore[arg-type]
+        warnings.filterwarnings("ignore", "Glyph .* missing")
+        yield
+
+
+def render(figure: Figure, suffix: str) -> bytes:
+    content = io.BytesIO()
+    with _styled():
+        figure.savefig(content, format=suffix.lstrip(".").lower(), dpi=110)
+    return content.getvalue()
+
+
+@_styled()
+def run_figure(evidence: Evidence) -> Figure | None:
+    """Masks, then trees and curves, then motion: as many of those rows as the run has."""
+    rows: list[tuple[float, Callable[[Evidence, Place], None]]] = []
+    if evidence.pictures:
+        count, height, width, _ = evidence.pictures["frame"].shape
+        rows.append((3 * (_WIDTH - _LEFT) * height / width / max(count, 10), _draw_pictures))
+    if evidence.trees or evidence.log:
+        nodes = max((len(tree.names) for tree in evidence.trees), default=0)
+        rows.append((max(1.7, 0.17 * nodes), _draw_structure))
+    if evidence.motions:
+        parts = len(evidence.result.record.part_names)
+        rows.append((2 * min(1.0, (_WIDTH - 2 * _LEFT) / parts), _draw_motions))
+    if not rows:
+        return None
+    top = total = sum(height + _SPACE for height, _ in rows) + _SPACE
+    figure = Figure((_WIDTH, total))
+    for height, draw in rows:
+        top -= height + _SPACE
+
+        def place(left: float, width: float, bottom: float = top, height: float = height) -> Axes:
+            return figure.add_axes((left / _WIDTH, bottom / total, width / _WIDTH, height / total))
+
+        draw(evidence, place)
+    return figure
+
+
+def _plain(axes: Axes, title: str = "") -> Axes:
+    axes.set_axis_off()
+    axes.set_anchor("NW")
+    axes.text(0, 1.03, title, transform=axes.transAxes, fontsize=10)
+    return axes
+
+
+def _draw_pictures(evidence: Evidence, place: Place) -> None:
+    axes, rows = _plain(place(_LEFT, _WIDTH - _LEFT - 0.1)), evidence.pictures
+    count, height, width, _ = rows["frame"].shape
+    axes.imshow(mosaic(np.concatenate(list(rows.values())), count), interpolation="none")
+    for row, title in enumerate(rows):
+        axes.text(-GAP, (row + 0.5) * (height + GAP), title, ha="right", va="center")
+    for column, caption in enumerate(evidence.captions):
+        axes.text((column + 0.5) * (width + GAP), -GAP, caption, ha="center")
+
+
+def _draw_structure(evidence: Evidence, place: Place) -> None:
+    for number, tree in enumerate(evidence.trees):
+        _draw_tree(_plain(place(0.2 + 2.2 * number, 2.1), tree.title), tree)
+    if evidence.matrix is not None:
+        axes = _plain(place(5.6, 1.7), "row is an ancestor of column")
+        axes.imshow(
+            evidence.matrix, "Blues", vmin=-0.1, vmax=1, interpolation="none", aspect="auto"
+        )
+        for slot, name in enumerate(evidence.slot_names):
+            axes.text(-0.6, slot, printable(name), ha="right", va="center", fontsize=8)
+    if evidence.log:
+        axes = place(8.2, 2.6) if evidence.trees else place(_LEFT, 4)
+        terms = dict.fromkeys(name for row in evidence.log for name in row)
+        shown = [name for name in terms if name not in ("step", "seconds", "loading_seconds")]
+        for name, colour in zip(shown, cycle(_COLOURS)):
+            points = [(row["step"], row[name]) for row in evidence.log if name in row]
+            axes.plot(*zip(*points, strict=True), color=colour, label=printable(name), lw=1.2)
+        axes.locator_params(nbins=4)
+        if min(row.get(name, 1) for row in evidence.log for name in shown) > 0:
+            axes.set_yscale("log")
+            axes.yaxis.set_major_formatter("{x:g}")
+            axes.minorticks_off()
+        axes.set_title("loss by step")
+        axes.legend(fontsize=7, ncols=2, loc="upper right", handlelength=1)
+
+
+def _draw_tree(axes: Axes, tree: Tree) -> None:
+    places = {node: (depth, line) for line, (node, depth) in enumerate(outline(tree.parents))}
+    wrong = np.zeros(len(places), bool) if tree.wrong is None else tree.wrong
+    children = [node for node in places if tree.parents[node] != ROOT]
+    starts = [places[tree.parents[node]] for node in children]
+    edges = [
+        [start, (start[0], places[node][1]), places[node]]
+        for start, node in zip(starts, children, strict=True)
+    ]
+    colours = [_WRONG if wrong[node] else "grey" for node in children]
+    styles = ["--" if wrong[node] else "-" for node in children] or "-"
+    axes.add_collection(LineCollection(edges, colors=colours, linestyles=styles, zorder=1))
+    across, down = np.array(list(places.values())).T
+    axes.scatter(across, down, s=60, c=_COLOURS[np.array(list(places)) % len(_COLOURS)])
+    for node, (x, y) in places.items():
+        text = printable(tree.names[node]) + " (wrong)" * int(wrong[node])
+        axes.text(x + 0.6, y, text, va="center", color=_WRONG if wrong[node] else "black")
+    axes.set(xlim=(-0.5, 12), ylim=(max(len(places), 7) - 0.5, -0.7))
+
+
+def _draw_motions(evidence: Evidence, place: Place) -> None:
+    names, rows = evidence.result.record.part_names, evidence.motions
+    reach = 2.2 * np.abs(np.nan_to_num([true for _, true in rows.values()])).max() + 1e-6
+    axes = _plain(place(_LEFT + 0.3, _WIDTH - 2 * _LEFT))
+    for which, colour, size in ((1, "silver", 4), (0, _COLOURS[0], 1)):
+        clouds = [
+            (pair[which] / reach).clip(-0.5, 0.5) + [(part, row) for part in range(len(names))]
+            for row, pair in enumerate(rows.values())
+        ]
+        points = np.concatenate(clouds).reshape(-1, 2).T
+        axes.plot(*points, ".", color=colour, markersize=size, rasterized=True)
+    for row, title in enumerate(rows):
+        axes.text(-0.55, row, title, ha="right", va="center")
+    for part, name in enumerate(names):
+        axes.text(part, -0.5, printable(name), ha="center", fontsize=min(9, 100 / len(names)))
+    legend = f"Displacements: sampled in blue, true in grey. A cell is {reach:.0f} px wide."
+    axes.text(-0.5, 1.7, legend)
+    axes.set(xlim=(-0.5, len(names) - 0.5), ylim=(1.5, -0.5), aspect=1)
+
+
+@_styled()
+def time_figure(results: Sequence[Result]) -> Figure | None:
+    """Mean IoU against minutes of training: a panel per dataset and a point per run."""
+    panels: dict[str, dict[str, list[tuple[float, float]]]] = {}
+    for result in results:
+        if result.scores and (iou := result.scores["mean_iou"]) is not None:
+            points = panels.setdefault(result.record.dataset, {}).setdefault(row_title(result), [])
+            if result.record.seconds is not None:
+                points.append((result.record.seconds / 60, iou))
+    titles = dict.fromkeys(t for panel in panels.values() for t, points in panel.items() if points)
+    if not titles:
+        return None
+    rows, legend_rows = -(-len(panels) // 4), -(-len(titles) // 4)
+    height = 2.4 * rows + 0.22 * legend_rows + 0.3
+    figure = Figure((_WIDTH, height))
+    styles = dict(zip(titles, zip(cycle(_COLOURS), cycle("osD^vPX")), strict=False))
+    handles = {}
+    for number, (dataset, panel) in enumerate(panels.items()):
+        left, bottom = 0.7 + 2.6 * (number % 4), height - 2.4 * (number // 4) - 1.9
+        axes = figure.add_axes((left / _WIDTH, bottom / height, 2 / _WIDTH, 1.6 / height))
+        for title, points in panel.items():
+            if points:
+                colour, marker = styles[title]
+                (handles[title],) = axes.plot(
+                    *np.array(points).T, marker, color=colour, clip_on=False
+                )
+        axes.set(
+            title=printable(dataset), xlabel="minutes of training", ylim=(0, 1), xlim=(0, None)
+        )
+        axes.set_ylabel("" if number % 4 else "mean IoU")
+        axes.locator_params(nbins=4)
+    figure.legend(handles.values(), map(printable, handles), loc="lower left", ncols=4)
+    return figure
