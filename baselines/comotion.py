@@ -4,7 +4,6 @@ docs/comotion.md explains it.
 """
 
 import math
-import os
 from collections.abc import Iterator
 from dataclasses import dataclass
 from itertools import islice
@@ -23,19 +22,16 @@ from psdbench.trees import ROOT
 from .moving import camera_motion, speeds
 from .pixels import Draw, draw_pixels, values_at
 from .rigid import Bodies, Motions, join, jointed_tree, own_covariances, sample_motions
+from .rigidity import GAIN, Rigidity
 from .segmenter import BUDGETS, Segmenter, SegmenterSettings
 from .velocities import Pairs, likeliest_tree, pair_log_density, rigid_log_density
 
 _FIRST_SPEED = 9.0
 _FACTOR_GAIN = 70.0  # The factor is stored this much smaller, so that it learns faster.
-_SCALE_GAIN = 5.0  # The same, for the logarithms of the spins and the noise.
-_FIRST_SPIN = 0.02
-_FIRST_SCALES, _LEAST_SCALE = torch.tensor([0.1, 2.0]), 0.002
-_NOISY = 0.04
-_USUAL_STRETCH = 2.5  # Pixels. Where pairs move apart by less, the noise settings shrink to match.
+_FIRST_SPIN = 0.02  # Radians.
 _UNUSED = 0.03  # Of the busiest slot's usage.
 _RARELY = 0.3  # Of how often two slots would move apart if they were unrelated parts.
-_AS_OFTEN = 0.12  # Two slots are one part if they move apart no more than this above one alone.
+_AS_OFTEN = 0.12  # How much more often the two slots of one part may move apart than each alone.
 _ALIKE = 0.25  # The relative difference up to which two covariances may be one part's.
 _DECODER_FROM, _DECODER_SAMPLES = 0.75, 2
 _READ_OUT_SCENES = 512
@@ -43,10 +39,13 @@ _READ_OUT_SCENES = 512
 
 @dataclass(frozen=True)
 class ComotionSettings(SegmenterSettings):
+    steps: int = override(SegmenterSettings, "steps", 1600)
     slots: int = override(SegmenterSettings, "slots", 24)
     first_noise: float = setting(1.0, "least deviation of the flow, in pixels, at first", low=0.01)
     last_noise: float = setting(0.3, "the same after two thirds of the steps", low=0.01)
-    resting: float = setting(0.1, "chance that two parts move as one", low=1e-6, high=0.9)
+    resting: float = setting(
+        0.1, "chance in the Gaussian that two parts move as one", low=1e-6, high=0.9
+    )
     rigidity: float = setting(2.0, "weight of the rigidity term", low=0)
     spread: float = setting(0.35, "early reward for using every slot", low=0)
     regroup_every: int = setting(60, "steps between merges and splits of slots", low=1)
@@ -59,7 +58,7 @@ class Comotion(DynamicMethod[ComotionSettings]):
     settings_type = ComotionSettings
     budgets = BUDGETS
     train_inputs = ("frame", "flow", "next_frame")
-    former_defaults = {"slots": 16}
+    former_defaults = {"slots": 16, "steps": 2400}
     remark = "ours"
 
     def __init__(self, settings: ComotionSettings, size: tuple[int, int]) -> None:
@@ -73,8 +72,7 @@ class Comotion(DynamicMethod[ComotionSettings]):
         factor[range(count), :, range(count)] += _FIRST_SPEED * directions
         self.factor = nn.Parameter(factor / _FACTOR_GAIN)
         self.log_spin = nn.Parameter(torch.zeros(count))
-        self.rest_logit = nn.Parameter(torch.zeros(()))
-        self.log_scales = nn.Parameter(torch.zeros(2))
+        self.rigidity = Rigidity()
         self.image_decoder = ImageDecoder()
         self.alive = nn.Buffer(torch.ones(count, dtype=torch.bool))
         # Running means: each slot's share of pixels, and each two slots' share of all pairs and
@@ -82,8 +80,6 @@ class Comotion(DynamicMethod[ComotionSettings]):
         self.usage = nn.Buffer(torch.full((count,), 1 / count))
         self.meetings = nn.Buffer(torch.full((count, count), 1 / count**2))
         self.discord = nn.Buffer(torch.full((count, count), 1 / count**2))
-        # And by how much two flows differ, along the line between their pixels and across it.
-        self.differences = nn.Buffer(torch.full((2,), _USUAL_STRETCH))
         # The read-out. Their first rows are those of the slots that are alive.
         self.parents = nn.Buffer(torch.full((count,), ROOT))
         self.own_motion = nn.Buffer(torch.zeros(count, 4, 4))
@@ -99,11 +95,6 @@ class Comotion(DynamicMethod[ComotionSettings]):
         factor = self.factor[self.slots] * _FACTOR_GAIN
         return torch.einsum("kar,lbr->klab", factor, factor)
 
-    @property
-    def turning(self) -> Tensor:
-        """0 where parts only slide, and 1 where flows differ far more across than along."""
-        return (5 * (0.9 - self.differences[0] / self.differences[1])).clamp(0, 1)
-
     def loss(self, batch: Batch, progress: float) -> dict[str, Tensor]:
         settings, frame = self.settings, batch["frame"]
         flow = _without_camera(batch["flow"])
@@ -113,11 +104,13 @@ class Comotion(DynamicMethod[ComotionSettings]):
         pairs = Pairs.of(values_at(flow, draw.foreground), draw.foreground, flow.shape[2])
         shares = log_shares.clamp(min=-20).exp()
         colours = values_at(frame, draw.foreground)
-        plain = (colours[:, ::2] == colours[:, 1::2]).all(2)
+        same_colour = (colours[:, ::2] == colours[:, 1::2]).all(2) * ramp(progress, 0.35, 0.4)
+        stretching = self.rigidity.cost(pairs, shares.prod(2).sum(2), same_colour)
         velocities = -draw.mean(self._log_likelihood(pairs, shares, progress)) / 2
         terms = {
-            "pairs": (1 - 0.97 * self.turning) * velocities,
-            "rigid": settings.rigidity * draw.mean(self._rigidity(pairs, shares, plain, progress)),
+            # One Gaussian would sort the pixels of turning parts by their speed.
+            "pairs": (1 - 0.97 * self.rigidity.turning) * velocities,
+            "rigid": settings.rigidity * draw.mean(stretching),
             "moving": draw.foreground_loss(foreground),
         }
         if progress >= _DECODER_FROM:
@@ -131,36 +124,11 @@ class Comotion(DynamicMethod[ComotionSettings]):
         spread = settings.spread * (1 - ramp(progress, 0.25, 0.35))
         return {"loss": sum(terms.values(), spread * crowding), **terms}
 
-    @property
-    def scales(self) -> Tensor:
-        return _LEAST_SCALE + _FIRST_SCALES.to(self.factor) * (_SCALE_GAIN * self.log_scales).exp()
-
-    def _stretch_densities(self, pairs: Pairs) -> tuple[Tensor, ...]:
-        return (self.scales / (self.scales**2 + pairs.along[..., None] ** 2)).unbind(2)  # Cauchy.
-
-    def _rigidity(self, pairs: Pairs, shares: Tensor, plain: Tensor, progress: float) -> Tensor:
-        """The cost of two pixels' change in distance, which is small if they share a slot."""
-        scales, (near, far) = self.scales, self._stretch_densities(pairs)
-        same = shares.prod(2).sum(2)
-        cost = -torch.lerp(
-            far, near, same + 0.4 * (_SCALE_GAIN * self.rest_logit).sigmoid() * (1 - same)
-        ).log()
-        # Estimated flow on a plain surface is filled in from around it. Colour says more there.
-        estimated = ((scales[0] / scales[1]).detach() / _NOISY - 0.5).clamp(0, 1)
-        return (
-            cost
-            - float(os.environ.get("PL", 1))
-            * ramp(progress, 0.35, 0.4)
-            * estimated
-            * plain
-            * (same + 0.01).log()
-        )
-
     def _log_likelihood(self, pairs: Pairs, shares: Tensor, progress: float) -> Tensor:
         settings, covariance = self.settings, self.covariance()
         least = geometric(settings.first_noise, settings.last_noise, ramp(progress, 0, 2 / 3))
-        noise = least * (self.differences[0] / _USUAL_STRETCH).clamp(0.01, 1)
-        spins = _FIRST_SPIN * (_SCALE_GAIN * self.log_spin[self.slots]).exp()
+        noise = least * self.rigidity.liveliness
+        spins = _FIRST_SPIN * (GAIN * self.log_spin[self.slots]).exp()
         as_one = rigid_log_density(pairs, covariance, spins, noise)
         as_two = pair_log_density(pairs.flows, covariance, noise)
         # Terms far below the largest change nothing, and would be slow, denormal numbers.
@@ -176,21 +144,6 @@ class Comotion(DynamicMethod[ComotionSettings]):
         progress = step / self.settings.steps
         if step % self.settings.regroup_every == 0 and 0.05 < progress < 0.9:
             self._drop_spare_slots(settled=progress > self.settings.split_until)
-            if os.environ.get("V") and step % 120 == 0:
-                s = self.slots
-                print(
-                    step,
-                    len(s),
-                    round(float(0.4 * (5 * self.rest_logit).sigmoid()), 2),
-                    self.differences.numpy().round(2),
-                    (_FIRST_SCALES * (5 * self.log_scales).exp()).numpy().round(3),
-                    (100 * self.usage[s]).round().int().tolist(),
-                    (100 * self.discord[s, s] / self.meetings[s, s]).round().int().tolist(),
-                    (100 * _FIRST_SPIN * (_SCALE_GAIN * self.log_spin[s]).exp())
-                    .round()
-                    .int()
-                    .tolist(),
-                )
             if progress < self.settings.split_until and not self.alive.all():
                 self._split_worst_slot()
 
@@ -242,14 +195,13 @@ class Comotion(DynamicMethod[ComotionSettings]):
         return weights
 
     def _fit(self, bodies: Bodies, flow: Tensor) -> Motions:
-        return Motions.fit(bodies, _without_camera(flow), turns=bool(self.turning > 0))
+        return Motions.fit(bodies, _without_camera(flow), turns=bool(self.rigidity.turning > 0))
 
     def _track(self, draw: Draw, shares: Tensor, usage: Tensor, pairs: Pairs) -> None:
-        near, far = self._stretch_densities(pairs)
-        apart = (far / (near + far)).detach()
+        self.rigidity.track(draw, pairs)
+        apart = self.rigidity.apart(pairs)
         slots, (first, second) = self.slots, shares.unbind(2)
         first, both = first * draw.foreground_weight[:, None, None], (slots[:, None], slots)
-        self.differences.lerp_(draw.mean(torch.stack([pairs.along, pairs.across], 2).abs()), 0.05)
         self.usage[slots] = self.usage[slots].lerp(usage, 0.05)
         for running, counted in ((self.meetings, first), (self.discord, first * apart[..., None])):
             share = counted.flatten(0, 1).T @ second.flatten(0, 1) / apart.numel()
@@ -266,7 +218,8 @@ class Comotion(DynamicMethod[ComotionSettings]):
         together = alike & (discord < _RARELY * discord.sum() / meetings.sum() * by_chance)
         if settled:
             rates = discord / meetings
-            together |= (meetings > by_chance / 2) & (rates < rates.diagonal()[:, None] + _AS_OFTEN)
+            within = (rates.diagonal()[:, None] + rates.diagonal()) / 2
+            together |= (meetings > by_chance / 2) & (rates < within + _AS_OFTEN)
         copies = (together & (usage[:, None] < usage)).any(1)
         self.alive[slots[copies | (usage < _UNUSED * usage.max())]] = False
 

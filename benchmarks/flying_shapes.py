@@ -21,7 +21,7 @@ SETTINGS: dict[str, Value] = {
     "binary": True,
     "resolution": SIDE,
     "slots": SHAPES,
-    "steps": 3500,
+    "steps": 3000,
     "state": 64,
     "dense": 256,
     "lr": 5e-3,

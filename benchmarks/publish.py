@@ -22,8 +22,9 @@ PAGE = Path(__file__).parents[1] / "benchmarks.md"
 def publish(workdir: str) -> None:
     for result in local_results(workdir):
         record = result.record
-        if result.scores and record.fingerprint in CANONICAL and not record.settings:
-            name = f"{record.dataset}.{record.method}.{record.budget}.seed{record.seed}.json"
+        if result.scores and record.fingerprint in CANONICAL:
+            variant = record.folder(workdir).name.replace("-seed", ".seed")
+            name = f"{record.dataset}.{record.method}.{variant}.json"
             write_json(PUBLISHED / name, result.as_json() | {"published": True})
 
 
@@ -46,11 +47,12 @@ def refreshed(page: str) -> str:
 def _run_row(result: Result) -> list[object]:
     record, scores = result.record, result.scores
     assert scores and record.steps and record.seconds
+    exact, changes = scores["tree_exact"], [f"{k}={v}" for k, v in record.settings.items()]
     has_masks = scores["mean_iou"] is not None
     return [
-        *(record.dataset, record.method, record.budget, record.seed),
+        *(record.dataset, record.method, ", ".join([record.budget, *changes]), record.seed),
         f"{scores['mean_iou']:.4f}" if has_masks else "–",
-        {None: "–", 0.0: "no", 1.0: "yes"}[scores["tree_exact"]],
+        {None: "–", 0.0: "no", 1.0: "yes"}.get(exact, f"{exact or 0:.0%} of images"),
         f"{scores['slots_used']:.0f} for {len(record.part_names)}" if has_masks else "–",
         round(record.seconds),
         round(record.steps * int(record.all_settings["batch_size"]) / record.seconds),

@@ -16,7 +16,13 @@ from psdbench.arrays import Array, Bools
 from psdbench.settings import Value, parse_changes
 
 SIDE, CELL, PIECES = 35, 5, 3
-SETTINGS: dict[str, Value] = {"resolution": SIDE, "slots": PIECES + 1, "steps": 5000}
+SETTINGS: dict[str, Value] = {
+    "resolution": SIDE,
+    "slots": PIECES + 1,
+    "steps": 5000,
+    "muon_lr": 0.02,
+    "lr": 4e-3,
+}
 _SHAPES = ("####", "##/##", "###/.#.", "###/#..", "###/..#", "##./.##", ".##/##.")
 _COLOURS = np.array([(1, 0, 0), (0, 1, 0), (0, 0, 1), (1, 1, 0), (1, 0, 1), (0, 1, 1)])
 

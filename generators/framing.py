@@ -10,7 +10,7 @@ from PIL import Image
 from psdbench.arrays import Array
 from psdbench.errors import PsdbenchError
 
-from .optical_flow import estimate_flow, rounded
+from .optical_flow import estimate_flow, rounded, where_supported
 
 _FLOW_DETAIL = 3  # Flow is estimated on images this much larger than the dataset's.
 _LEAST_FOR_FLOW = 32
@@ -56,7 +56,8 @@ class Framing:
 
     def estimated_flow(self, first: Image.Image, second: Image.Image) -> Array:
         finest_scale = int(first.width >= 2 * self.fitted[0])
-        flow = estimate_flow(np.asarray(first), np.asarray(second), finest_scale)
+        frames = np.asarray(first), np.asarray(second)
+        flow = where_supported(estimate_flow(*frames, finest_scale), *frames)
         return rounded(self._shrink(flow))
 
     def given_flow(self, flow: Array) -> Array:

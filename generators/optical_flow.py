@@ -8,6 +8,8 @@ import numpy as np
 from psdbench.arrays import Array
 
 _STEP = 1 / 32  # Of a pixel: far below the estimate's error, and it halves the files.
+_WINDOW = 0.03  # Of the longer side.
+_LEAST_GAIN = 1.0  # Grey levels.
 
 _per_thread = threading.local()
 
@@ -25,3 +27,20 @@ def estimate_flow(first: Array, second: Array, finest_scale: int) -> Array:
 
 def rounded(flow: Array) -> Array:
     return np.rint(flow / _STEP) * _STEP + 0  # The sum turns -0 into 0.
+
+
+def where_supported(flow: Array, first: Array, second: Array) -> Array:
+    """The flow where it explains the frames better than standing still does, and 0 elsewhere.
+
+    DIS reads motion into the noise of a plain wall, and spreads it from anything that moves.
+    """
+    before, after = (cv2.cvtColor(frame, cv2.COLOR_RGB2GRAY) for frame in (first, second))
+    warped = cv2.remap(
+        after, flow, None, cv2.INTER_LINEAR | cv2.WARP_RELATIVE_MAP, None, cv2.BORDER_REPLICATE
+    )
+    gain = cv2.subtract(cv2.absdiff(after, before), cv2.absdiff(warped, before), dtype=cv2.CV_32F)
+    side = 1 + 2 * round(_WINDOW * max(before.shape) / 2)
+    supported = (cv2.blur(gain, (side, side)) > _LEAST_GAIN).astype(np.uint8)
+    # The plain inside of something that moves gains nothing, but its outline does.
+    supported = cv2.morphologyEx(supported, cv2.MORPH_CLOSE, np.ones((2 * side + 1,) * 2, np.uint8))
+    return cv2.copyTo(flow, supported)

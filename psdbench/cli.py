@@ -135,6 +135,7 @@ def import_(**options: Any) -> None:
 @device_option
 @split_option
 @click.option("--force", is_flag=True, help="Discard the run that is there and start again.")
+@click.option("--report", is_flag=True, help="Afterwards, write reports/report.html.")
 @click.option("--slurm", is_flag=True, help="Submit each run as a Slurm job, and wait for them.")
 @click.option("--partition", help="For --slurm.")
 @click.option("--account", help="For --slurm.")
@@ -149,6 +150,7 @@ def run(
     data: tuple[str, ...],
     seeds: tuple[int, ...],
     changes: tuple[str, ...],
+    report: bool,
     slurm: bool,
     sbatch: tuple[str, ...],
     **options: Any,
@@ -181,6 +183,10 @@ def run(
             failures.append(str(job))
             click.echo(f"{job} failed: {outcome}", err=True)
     click.echo(format_tables(make_tables(results, options["split"]), "text"))
+    if report and results:
+        from .report.page import write_report
+
+        click.echo(write_report(split=options["split"], workdir=options["workdir"]))
     if failures:
         raise PsdbenchError(f"{len(failures)} of {len(jobs)} runs failed: {'; '.join(failures)}")
     if len(jobs) > 1:
@@ -307,13 +313,10 @@ def report(out: Path | None, **options: Any) -> None:
     """Write one HTML file with the tables, and pictures of every run."""
     from .files import check_output
     from .report.page import write_report
-    from .workdir import root
 
     if out:
         check_output(out, [".html", ".htm"], options["force"])
-    out = out or root(options["workdir"]) / "reports" / "report.html"
-    write_report(out, **options)
-    click.echo(out)
+    click.echo(write_report(out, **options))
 
 
 @main.command()

@@ -131,10 +131,11 @@ def test_the_authors_layout_goes_out_and_comes_back(shapes, cli, refused, workdi
 
 def test_footage_trains_and_is_drawn_without_ground_truth(frames, workdir, cli):
     imported(as_folder(frames, workdir / "clip"))
-    printed = cli("run", "comotion", "--data", "mine", "--set", "steps=2", "--set", "width=4")
+    printed = cli(
+        "run", "comotion", "--data", "mine", "--set", "steps=2", "--set", "width=4", "--report"
+    )
     assert "PSNR" in printed
     assert "mean IoU" not in printed
-    cli("report")
     assert "Sampled futures" in (workdir / "reports/report.html").read_text("utf-8")
 
 

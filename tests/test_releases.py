@@ -27,6 +27,7 @@ def stored(workdir):
 def test_a_stored_dataset_opens_whole(stored):
     fresh = psdbench.generate("shapes", 20, size=32, out="fresh.h5")
     assert psdbench.load("shapes").info.fingerprint == psdbench.load(fresh).info.fingerprint
+    psdbench.generate("shapes", 20, size=32)  # It is recognised as what would be generated.
     for split in ("train", "val", "test"):
         np.testing.assert_equal(psdbench.load("shapes", split)[:], psdbench.load(fresh, split)[:])
 
@@ -40,6 +41,7 @@ def test_a_stored_run_opens_and_predicts_as_it_did(stored, cli, method):
     frame = torch.from_numpy(psdbench.load("shapes", "test")[:]["frames"][:, 0])
     with h5py.File(predictions) as file:
         assert file["labels"][:].any()
+        assert model.tree().tolist() == file["parents"][:].tolist()
         assert (model.predict({"frame": frame}).numpy() == file["labels"]).mean() > 0.98
     assert method in [row["method"] for row in json.loads(cli("score", "--table", "--format=json"))]
 
@@ -57,6 +59,12 @@ def test_a_stored_checkpoint_resumes(stored, capsys):
         ("digits", "4f12193aaad25035"),
         ("nine-shapes", "737987cbc5a6c200"),
         ("squares", "0f33894b570eab24"),
+        ("figure", "735033f46b1f668f"),
+        ("basketball", "b1a720342dc34f1d"),
+        ("textured", "aa89e3ac0a5e3619"),
+        ("articulated", "4bfdd67952531f0c"),
+        ("camera", "e2bbf4aed710cb6d"),
+        ("deep", "ede8d0e98097dfa9"),
     ],
 )
 def test_the_generator_gives_what_it_always_gave(name, fingerprint):
@@ -66,6 +74,7 @@ def test_the_generator_gives_what_it_always_gave(name, fingerprint):
 def test_the_default_dataset_is_the_canonical_one():
     path = psdbench.generate("shapes")
     assert CANONICAL[psdbench.load(path).info.fingerprint] == "shapes"
+    assert psdbench.verify(path) == "shapes"
     path.unlink()
 
 
@@ -74,7 +83,7 @@ def test_published_runs_are_on_canonical_data_with_todays_settings():
     assert results
     for record in (result.record for result in results):
         assert CANONICAL[record.fingerprint] == record.dataset
-        settings, _ = runs.choose_settings(record.method, record.budget, {})
+        settings, _ = runs.choose_settings(record.method, record.budget, record.settings)
         assert record.all_settings == vars(settings)
 
 
@@ -88,6 +97,12 @@ def test_published_runs_stand_beside_the_papers(cli):
     assert "PSD (paper)" in table
     assert "psd (published)" in table
     assert "digits" not in table
+
+
+def test_the_scene_in_the_docs_generates(workdir):
+    (scene,) = re.findall(r"```toml\n(.*?)```", (ROOT / "docs/scenes.md").read_text("utf-8"), re.S)
+    (workdir / "cart.toml").write_text(scene)
+    assert psdbench.load(psdbench.generate("cart.toml", 5)).info.parents == (-1, 0)
 
 
 @pytest.mark.parametrize("page", ["datasets.md", "scores.md"])

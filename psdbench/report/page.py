@@ -24,14 +24,14 @@ from .figures import render, run_figure, time_figure
 
 
 def write_report(
-    out: Path,
+    out: Path | None = None,
     data: str | None = None,
     split: str = "test",
     published: bool = False,
     figures: Path | None = None,
     force: bool = False,
     workdir: StrPath | None = None,
-) -> None:
+) -> Path:
     """`figures` is a folder that also gets each figure, as PDF and as SVG."""
     if not (results := select(data, split, published, workdir)):
         raise PsdbenchError("there are no runs to report; try `psdbench run` or --published")
@@ -78,8 +78,10 @@ def write_report(
         split=split,
         version=version("psdbench"),
     )
+    out = out or folders.root(workdir) / "reports" / "report.html"
     with atomic(out) as scratch:
         scratch.write_text(page, encoding="utf-8", errors="replace")
+    return out
 
 
 def known_datasets(data: str | None, workdir: StrPath | None) -> list[DatasetInfo]:
