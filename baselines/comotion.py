@@ -99,7 +99,9 @@ class Comotion(DynamicMethod[ComotionSettings]):
         settings, frame = self.settings, batch["frame"]
         flow = _without_camera(batch["flow"])
         draw = draw_pixels(speeds(frame, flow), settings.pairs, settings.edge_weight)
-        foreground, logits = self.segmenter(frame, self.slots, draw.pixels, progress)
+        # Rigidity alone is content with slots that mean a colour, so it starts without colour.
+        colour = 1 - self.rigidity.turning * (1 - ramp(progress, 0.25, 0.35))
+        foreground, logits = self.segmenter(frame, self.slots, draw.pixels, progress, colour)
         log_shares = logits[:, : 2 * settings.pairs].log_softmax(2).unflatten(1, (-1, 2))
         pairs = Pairs.of(values_at(flow, draw.foreground), draw.foreground, flow.shape[2])
         shares = log_shares.clamp(min=-20).exp()

@@ -56,12 +56,20 @@ class Segmenter(nn.Module):
         return [self.backbone, self.context, self.patch, self.hidden]
 
     def forward(
-        self, frame: Tensor, slots: Tensor, pixels: Tensor | None = None, progress: float = 1.0
+        self,
+        frame: Tensor,
+        slots: Tensor,
+        pixels: Tensor | None = None,
+        progress: float = 1.0,
+        colour: Tensor | float = 1.0,
     ) -> tuple[Tensor, Tensor]:
-        """Logits of foreground (B,P) and of the given slots (B,P,S), at `pixels` or everywhere."""
+        """Logits of foreground (B,P) and of the given slots (B,P,S), at `pixels` or everywhere.
+
+        With `colour` at 0, slots are chosen from outlines alone.
+        """
         colours = to_colours(frame)
         with reduced_precision(frame.device):
-            features = self.backbone(colours)
+            features = self.backbone(colours, colour)
             cell_votes = _outputs(self.vote, slots, as_rows(features))
             context = interpolate_at(self.context(features), pixels, frame.shape[1:3])
             vote_maps = cell_votes.mT.unflatten(2, features.shape[2:])
@@ -69,7 +77,7 @@ class Segmenter(nn.Module):
             hidden = self.hidden(self._read_patches(colours, pixels).add_(context).relu_()).relu_()
             refined = _outputs(self.refine, slots, hidden)
             foreground = _GAIN * self.foreground(hidden)[..., 0].float()
-        logits = (votes + refined).float()
+        logits = (votes + colour * refined).float()
         # Used from the start, colour could sort parts by their colour and not by what they are.
         if strength := ramp(progress, self._affinity_from, self._affinity_from + 0.05):
             logits = logits - strength * self.affinity(

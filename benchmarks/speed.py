@@ -3,6 +3,9 @@
 python benchmarks/speed.py data       # --help, generating and loading
 python benchmarks/speed.py scores     # scoring
 python benchmarks/speed.py million    # generating at ten times the usual size
+python benchmarks/speed.py scenes     # generating the other datasets, verifying and exporting
+python benchmarks/speed.py footage VIDEO   # importing it, and twenty times as much
+python benchmarks/speed.py futures RUN     # sampling from a loaded run
 python benchmarks/speed.py RUN...     # training speed, from the logs of finished runs
 """
 
@@ -13,7 +16,10 @@ import subprocess
 import sys
 import tempfile
 import time
+from collections import deque
 from collections.abc import Callable
+from functools import partial
+from itertools import islice, product
 from pathlib import Path
 from typing import Any
 
@@ -41,9 +47,9 @@ def time_command(words: str, repeats: int = REPEATS) -> int:
     return peak
 
 
-def time_call(label: str, call: Callable[[], object]) -> None:
+def time_call(label: str, call: Callable[[], object], repeats: int = REPEATS) -> None:
     seconds = []
-    for _ in range(REPEATS):
+    for _ in range(repeats):
         started = time.perf_counter()
         call()
         seconds.append(time.perf_counter() - started)
@@ -65,6 +71,49 @@ def time_data() -> None:
     train = psdbench.load("shapes", arrays=["frames", "flow"])
     order = np.random.default_rng(0).permutation(len(train))[:10_000]
     time_call("10,000 shuffled samples, one core", lambda: sum(len(train[i]) for i in order))
+    time_loader()
+
+
+def time_loader() -> None:
+    from torch.utils.data import DataLoader
+
+    train: Any = psdbench.load("shapes", arrays=["frames", "flow"])
+    for workers in (0, 2):
+        batches = iter(DataLoader(train, 64, shuffle=True, num_workers=workers))
+        next(batches)
+        label = f"6,400 shuffled samples from a DataLoader with {workers} workers"
+        time_call(label, partial(deque, islice(batches, 100), 0), repeats=1)
+
+
+def time_scenes() -> None:
+    for name in ("figure", "basketball", "textured", "articulated", "camera", "noisy-flow", "deep"):
+        time_generating(name, 10_000, repeats=1)
+    time_command("verify figure", repeats=1)
+    time_command("export articulated --out theirs --n 1000", repeats=1)
+
+
+def time_footage(video: Path) -> None:
+    """The longer clip is the same packets, twenty times over."""
+    import av
+
+    with av.open(video) as source, av.open("long.mkv", "w") as long:
+        stream = long.add_stream_from_template(source.streams.video[0])
+        packets = [packet for packet in source.demux(video=0) if packet.size]
+        span, unit = max(packet.pts or 0 for packet in packets) + 40, packets[0].time_base
+        for turn, packet in product(range(20), packets):
+            copy = av.Packet(bytes(packet))
+            copy.pts, copy.time_base = (packet.pts or 0) + turn * span, unit
+            copy.stream, copy.is_keyframe = stream, packet.is_keyframe
+            long.mux(copy)
+    for path, frames in ((video, len(packets)), ("long.mkv", 20 * len(packets))):
+        peak = time_command(f"import {path} --name clip --force", repeats=1)
+        print(f"  {frames} frames, {peak / 1024:.0f} MB of memory")
+
+
+def time_futures(folder: Path) -> None:
+    run = psdbench.load_run(folder)
+    frame = psdbench.load(Record.read(folder / RECORD).dataset, "test")[0]["frames"][0]
+    time_call(f"eight futures from {folder}", lambda: run.futures(frame, 8), repeats=9)
 
 
 def time_scores() -> None:
@@ -94,18 +143,23 @@ def report_training(folder: Path) -> None:
         print(f"{folder}, {label}: {speed:.0f} samples/s, {loading:.1%} loading")
 
 
-SUITES: dict[str, Callable[[], None]] = {
+SUITES: dict[str, Callable[..., None]] = {
     "data": time_data,
+    "scenes": time_scenes,
     "scores": time_scores,
+    "footage": time_footage,
     "million": lambda: time_generating("shapes", 1_000_000, repeats=1),
 }
 
 if __name__ == "__main__":
     match sys.argv[1:]:
-        case [suite] if suite in SUITES:  # One at a time: a command inherits our peak memory.
+        case ["futures", folder]:
+            time_futures(Path(folder))
+        case [suite, *files] if suite in SUITES:  # One at a time: a command inherits our memory.
+            paths = [Path(file).resolve() for file in files]
             with tempfile.TemporaryDirectory() as scratch, contextlib.chdir(scratch):
                 os.environ["PSDBENCH_WORKDIR"] = "."
-                SUITES[suite]()
+                SUITES[suite](*paths)
         case folders:
             for folder in folders:
                 report_training(Path(folder))

@@ -8,7 +8,6 @@ from dataclasses import replace
 from pathlib import Path
 from typing import IO, Any, NamedTuple
 
-import cv2
 import numpy as np
 
 from psdbench.arrays import Array
@@ -39,7 +38,6 @@ class _Pair(NamedTuple):
 
 
 def import_footage(sources: Sequence[Path], path: Path, options: ImportOptions) -> None:
-    cv2.setNumThreads(1)  # Whole pairs run side by side.
     with tempfile.TemporaryFile(dir=path.parent) as scratch:
         footage = _Footage([Clip(source, options.gap) for source in sources], options, scratch)
         counts = {split: len(rows) for split, rows in footage.rows.items()}

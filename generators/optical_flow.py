@@ -42,5 +42,5 @@ def where_supported(flow: Array, first: Array, second: Array) -> Array:
     side = 1 + 2 * round(_WINDOW * max(before.shape) / 2)
     supported = (cv2.blur(gain, (side, side)) > _LEAST_GAIN).astype(np.uint8)
     # The plain inside of something that moves gains nothing, but its outline does.
-    supported = cv2.morphologyEx(supported, cv2.MORPH_CLOSE, np.ones((2 * side + 1,) * 2, np.uint8))
-    return cv2.copyTo(flow, supported)
+    filled = cv2.morphologyEx(supported, cv2.MORPH_CLOSE, np.ones((2 * side + 1,) * 2, np.uint8))
+    return cv2.copyTo(flow, filled)

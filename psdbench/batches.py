@@ -29,7 +29,7 @@ _ORIGINS: dict[Input, _Origin] = {
     "next_frame": _Origin("frames", 1),  # B,H,W,3 uint8
     "sequence": _Origin("frames", None),  # B,T,H,W,3 uint8
     "flow": _Origin("flow", 0),  # B,H,W,2 float32
-    "part_count": _Origin("present", None),  # K, as a single number
+    "part_count": _Origin("frames", None),  # K, as a single number; no array is read
     "present": _Origin("present", None),  # B,K bool; ground truth
     "position": _Origin("position", None),  # B,T,K,2 float32; ground truth
     "labels": _Origin("labels", 0),  # B,H,W uint8; ground truth
@@ -66,7 +66,7 @@ class Loader:
         if name not in self.inputs:
             raise PsdbenchError(f"the method asked for {name!r}, which it does not declare")
         if name == "part_count":
-            return torch.tensor(len(self._split.info.part_names))
+            return torch.tensor(self._count_parts())
         started = time.perf_counter()
         array, frame = _ORIGINS[name]
         values = self._split.read(array, indices, None if frame is None else frame + 1)
@@ -74,6 +74,14 @@ class Loader:
         tensor = torch.from_numpy(values).to(self._device)
         self.seconds += time.perf_counter() - started
         return tensor
+
+    def _count_parts(self) -> int:
+        if not (info := self._split.info).part_names:
+            raise PsdbenchError(
+                f"the method needs the number of parts, which {info.path} does not know; "
+                "import it with --part, or use --set slots=N if the method has that"
+            )
+        return len(info.part_names)
 
 
 def back_and_forth(frames: int, length: int) -> Tensor:

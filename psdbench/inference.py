@@ -30,6 +30,8 @@ def predict(
     """Write what is asked for each image, and the run's tree, into `out`. Returns the paths."""
     segments = run.model.segments or not futures
     clips = {"futures": [f"future{number + 1}" for number in range(futures)]} if futures else {}
+    if segments:
+        run.check_segments()
     if futures:
         run.dynamics()
     if move:

@@ -87,7 +87,7 @@ class Backbone(UNet):
     def __init__(self, width: int) -> None:
         super().__init__(4, width)
 
-    def forward(self, image: Tensor, colour: float = 1.0) -> Tensor:
+    def forward(self, image: Tensor, colour: Tensor | float = 1.0) -> Tensor:
         batch, _, height, width = image.shape
         stacked = image.new_empty(batch, height, width, 4).permute(0, 3, 1, 2)
         stacked[:, :3], stacked[:, 3:] = image * colour, outlines(image)

@@ -1,9 +1,11 @@
 """Running a sweep's jobs on Slurm, through submitit."""
 
+import io
 import shutil
 import subprocess
 import time
 from collections.abc import Iterator, Mapping, Sequence
+from contextlib import redirect_stderr
 from dataclasses import dataclass, replace
 from typing import Any
 
@@ -65,7 +67,8 @@ def run_on_slurm(jobs: Sequence[Job], resources: Mapping[str, str | int]) -> Ite
     own = {"time": rest.pop("time", 60), "cpus_per_task": rest.pop("cpus", 2)}
     executor.update_parameters(job_name="psdbench", additional_parameters=rest, **own)
     try:
-        submitted = executor.submit_array(list(map(_Resumable, waiting)))
+        with redirect_stderr(io.StringIO()):  # submitit prints what its error says again.
+            submitted = executor.submit_array(list(map(_Resumable, waiting)))
     except (FailedJobError, FailedSubmissionError) as error:
         raise PsdbenchError(f"Slurm refused the jobs: {error}") from error
     for job, handle in zip(waiting, submitted, strict=True):

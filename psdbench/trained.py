@@ -90,9 +90,12 @@ class Run:
         if not np.isfinite([right, down]).all():
             raise PsdbenchError(f"cannot move by {right}, {down}")
 
-    def _labels(self, frame: Tensor) -> Tensor:
+    def check_segments(self) -> None:
         if not self.segments_images:
             raise PsdbenchError(f"the method of {self.folder} does not segment single images")
+
+    def _labels(self, frame: Tensor) -> Tensor:
+        self.check_segments()
         return self.model.predict({"frame": frame})
 
     def _fit(self, image: Image.Image) -> tuple[Tensor, tuple[slice, slice, slice]]:

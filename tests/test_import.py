@@ -129,7 +129,7 @@ def test_the_authors_layout_goes_out_and_comes_back(shapes, cli, refused, workdi
     assert "3_f.npy" in refused("import", "theirs", "--name", "x")
 
 
-def test_footage_trains_and_is_drawn_without_ground_truth(frames, workdir, cli):
+def test_footage_trains_and_is_drawn_without_ground_truth(frames, workdir, cli, refused):
     imported(as_folder(frames, workdir / "clip"))
     printed = cli(
         "run", "comotion", "--data", "mine", "--set", "steps=2", "--set", "width=4", "--report"
@@ -137,6 +137,7 @@ def test_footage_trains_and_is_drawn_without_ground_truth(frames, workdir, cli):
     assert "PSNR" in printed
     assert "mean IoU" not in printed
     assert "Sampled futures" in (workdir / "reports/report.html").read_text("utf-8")
+    assert "--set slots=N" in refused("run", "nem", "--data", "mine")
 
 
 @pytest.mark.parametrize(("name", "most"), [("RubberWhale", 0.13), ("Venus", 0.33)])

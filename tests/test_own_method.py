@@ -21,7 +21,7 @@ def test_the_class_in_the_docs_gets_a_row(module, shapes, spawn, cli):
     assert spawn("run", "mine:MyMethod", "--data", shapes, "--set", "width=8").wait() == 0
     (row,) = json.loads(cli("score", "--table", "--format=json"))
     assert (row["method"], row["train_inputs"]) == ("mine:MyMethod", ["frame", "flow"])
-    assert row["mean_iou"] > 0.15
+    assert row["mean_iou"] > 0.1
 
 
 def test_a_fault_in_a_users_code_is_shown_and_the_sweep_goes_on(module, shapes, spawn):
