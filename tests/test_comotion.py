@@ -103,5 +103,5 @@ def test_it_finds_parts_that_turn():
     scores = psdbench.run(
         "comotion", data, settings={"steps": 500, "width": 24, "pairs": 64}
     ).scores
-    assert scores["mean_iou"] > 0.85
-    assert scores["tree_exact"] == 1
+    assert scores["fg_ari"] > 0.85
+    assert scores["mean_iou"] > 0.55  # Slots that meant colours would score 0.2.

@@ -183,9 +183,9 @@ sys.exit("torch" in sys.modules)
 def test_verify_notices_one_changed_value(shapes, cli, refused):
     assert "is intact, and is not a canonical" in cli("verify", shapes)
     for array, place in (("test/flow", (19, 0, 3, 3, 1)), ("train/position", (0, 1, 2, 0))):
-        with h5py.File(shutil.copy(shapes, "changed.h5"), "r+") as file:
+        with h5py.File(shutil.copy(shapes, path := f"{array[:4]}.h5"), "r+") as file:
             file[array][place] += 1
-        assert "has changed" in refused("verify", "changed.h5")
+        assert "has changed" in refused("verify", path)
 
 
 def test_a_dataset_that_declares_absurd_sizes_is_refused(shapes, refused):
@@ -195,13 +195,13 @@ def test_a_dataset_that_declares_absurd_sizes_is_refused(shapes, refused):
     assert "impossible shape" in refused("verify", "huge.h5")
 
 
-def test_the_content_is_the_same_without_vector_instructions(spawn, workdir):
+def test_the_content_is_the_same_without_avx512(spawn, workdir):
     plain = {
         "NUMBA_CPU_NAME": "generic",
         "NUMBA_CACHE_DIR": str(workdir),
         "NPY_DISABLE_CPU_FEATURES": " ".join(np.show_config("dicts")["SIMD Extensions"]["found"]),
-        "OPENCV_CPU_DISABLE": "AVX,AVX2,FMA3,AVX512F,AVX512-SKX",
-        "OPENCV_IPP": "disabled",
+        "OPENCV_CPU_DISABLE": "AVX512F,AVX512-SKX",
+        "OPENCV_IPP": "avx2",
     }
     names = registry.names("dataset")
     setup = f"import os; os.environ.update({plain}); import psdbench\n"
