@@ -99,8 +99,7 @@ class Comotion(DynamicMethod[ComotionSettings]):
         settings, frame = self.settings, batch["frame"]
         flow = _without_camera(batch["flow"])
         draw = draw_pixels(speeds(frame, flow), settings.pairs, settings.edge_weight)
-        # Rigidity alone is content with slots that mean a colour, so it starts without colour.
-        colour = 1 - self.rigidity.turning * (1 - ramp(progress, 0.25, 0.35))
+        colour, rigidity = self._early_weights(progress)
         foreground, logits = self.segmenter(frame, self.slots, draw.pixels, progress, colour)
         log_shares = logits[:, : 2 * settings.pairs].log_softmax(2).unflatten(1, (-1, 2))
         pairs = Pairs.of(values_at(flow, draw.foreground), draw.foreground, flow.shape[2])
@@ -112,7 +111,7 @@ class Comotion(DynamicMethod[ComotionSettings]):
         terms = {
             # One Gaussian would sort the pixels of turning parts by their speed.
             "pairs": (1 - 0.97 * self.rigidity.turning) * velocities,
-            "rigid": settings.rigidity * draw.mean(stretching),
+            "rigid": rigidity * settings.rigidity * draw.mean(stretching),
             "moving": draw.foreground_loss(foreground),
         }
         if progress >= _DECODER_FROM:
@@ -125,6 +124,14 @@ class Comotion(DynamicMethod[ComotionSettings]):
         crowding = (usage * (usage + 1e-9).log()).sum()
         spread = settings.spread * (1 - ramp(progress, 0.25, 0.35))
         return {"loss": sum(terms.values(), spread * crowding), **terms}
+
+    def _early_weights(self, progress: float) -> tuple[Tensor, Tensor]:
+        """The weights of colour and of rigidity. Together they would let slots mean colours.
+
+        So one waits: colour if parts turn, and rigidity if the first steps show that they do not.
+        """
+        waiting, turning = 1 - ramp(progress, 0.25, 0.35), self.rigidity.turning
+        return 1 - waiting * turning, 1 - waiting * (progress > 0.02) * (turning == 0)
 
     def _log_likelihood(self, pairs: Pairs, shares: Tensor, progress: float) -> Tensor:
         settings, covariance = self.settings, self.covariance()

@@ -30,6 +30,7 @@ _SIZE = 128  # Flow is measured in pixels of a frame this large, whatever the fr
 _SPEED = 9.0  # For a unit of z.
 _DEAD_KL = 0.02
 _PRIOR_BATCHES = 48
+_SEEN_VARIANCE = 0.05  # A posterior is this narrow only where its part is in the scene.
 
 
 @dataclass(frozen=True)
@@ -98,7 +99,11 @@ class PSD(TwoStagePSD[RecipeSettings]):
         return terms
 
     def sample_flow(self, frame: Tensor, count: int) -> Tensor:
-        masks = self.image_encoder(frame).repeat_interleave(count, 0)
+        # A soft edge would move more slowly than the rest of its part.
+        maps = self.image_encoder(frame) * self.active[:, None, None]
+        shares = maps / self.peaks[:, None, None]
+        owned = (shares == shares.amax(1, True)) & (shares.sum(1, True) > 0.5)
+        masks = (owned * self.peaks[:, None, None]).repeat_interleave(count, 0)
         latent = torch.randn_like(masks[..., 0, 0]) * self.latent_spread
         flow, *_ = self._decode(masks, latent, self._carries())
         return self._restore(flow).unflatten(0, (-1, count))
@@ -117,8 +122,9 @@ class PSD(TwoStagePSD[RecipeSettings]):
             for batch in islice(batches, _PRIOR_BATCHES)
         ]
         mean, log_variance = (torch.cat(each) for each in zip(*posteriors, strict=True))
-        known = 1 - log_variance.exp().clamp(max=1)  # 0 where the part is not in the scene.
-        self.latent_spread.copy_((mean.square().sum(0) / known.sum(0).clamp(min=1)).sqrt())
+        seen = log_variance.exp() < _SEEN_VARIANCE
+        squares = ((mean.square() + log_variance.exp()) * seen).sum(0)
+        self.latent_spread.copy_(((squares + 1) / (seen.sum(0) + 1)).sqrt())
 
     def upgrade(self, stored: dict[str, Tensor]) -> dict[str, Tensor]:
         return {"latent_spread": self.latent_spread} | stored
