@@ -16,17 +16,18 @@ from torch.nn import functional as F
 from psdbench.arrays import Array, Floats
 from psdbench.settings import Value, parse_changes
 
-SIDE, BALLS, FRAMES, TICKS = 32, 4, 9, 4
+SIDE, BALLS, FRAMES, TICKS = 32, 4, 13, 4
 SETTINGS: dict[str, Value] = {
     "binary": True,
     "resolution": SIDE,
     "slots": BALLS + 1,
-    "steps": 1200,
+    "steps": 800,
     "state": 64,
-    "noise": 0.05,
-    "prior_weight": 1.5,
+    "width": 8,
+    "lr": 5e-3,
+    "prior_weight": 1.0,
 }
-_SETTLING = 4  # Steps that go unscored while the slots find their balls.
+_SETTLING = 5  # Steps that go unscored while the slots find their balls.
 
 
 def simulate(count: int, seed: int) -> tuple[Floats, Floats, Floats]:

@@ -21,12 +21,12 @@ SETTINGS: dict[str, Value] = {
     "binary": True,
     "resolution": SIDE,
     "slots": SHAPES,
-    "steps": 3000,
+    "steps": 2000,
     "state": 64,
     "dense": 256,
     "lr": 5e-3,
     "noise": 0.1,
-    "prior_weight": 1.5,
+    "prior_weight": 1.0,
 }
 
 

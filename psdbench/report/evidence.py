@@ -79,10 +79,13 @@ def _beside_truth(evidence: Evidence, file: h5py.File, truth: Split) -> None:
     if "labels" in file:
         slots = _compare_masks(evidence, _rows(file, "labels", SEARCHED), labels, truth)
     if "parents" in file:
-        stored = file["parents"][0] if file["parents"].ndim == 2 else file["parents"][:]
-        _compare_trees(evidence, stored, slots[0], truth.info, len(slots) > 1)
+        # Where trees or slots vary by image, show an image that has the most parts.
+        image = int(np.argmax([np.count_nonzero(np.bincount(each.ravel())) for each in labels]))
+        stored = file["parents"][image] if file["parents"].ndim == 2 else file["parents"][:]
+        own, varies = slots[image % len(slots)], len(slots) > 1 or file["parents"].ndim == 2
+        _compare_trees(evidence, stored, own, truth.info, f" of image {image}" * varies)
         parents = evidence.trees[0].parents
-        _add_matrix(evidence, file, stored, dict(zip(slots[0].tolist(), names, strict=True)))
+        _add_matrix(evidence, file, stored, dict(zip(own.tolist(), names, strict=True)))
     if "sampled_flow" in file:
         flows = _rows(file, "sampled_flow", _MOVING_SCENES).astype(np.float32)
         sampled = part_motions(flows, labels[: len(flows)], len(names)).reshape(-1, len(names), 2)
@@ -132,13 +135,13 @@ def _compare_masks(evidence: Evidence, predicted: Array, labels: Array, truth: S
 
 
 def _compare_trees(
-    evidence: Evidence, stored: Ints, slots: Ints, info: DatasetInfo, per_image: bool
+    evidence: Evidence, stored: Ints, slots: Ints, info: DatasetInfo, where: str
 ) -> None:
     names, scores = list(info.part_names), evidence.result.scores
     parents = metrics.parents_among_parts(stored[None], slots[None])[0]
     ious = np.array(list(scores["iou"].values())) if scores and scores["iou"] else 1
     wrong = (parents != info.parents) | (slots == metrics.UNMATCHED) | (ious < FOUND_IOU)
-    title = "learnt tree of the first image" if per_image else "learnt tree"
+    title = f"learnt tree{where}"
     evidence.trees = [Tree(title, names, parents.tolist(), wrong if info.has_tree else None)]
     if info.has_tree:
         evidence.trees.append(Tree("true tree", names, list(info.parents)))
