@@ -14,10 +14,11 @@ from scipy.ndimage import median_filter
 from psdbench.arrays import Bools, Floats, Ints
 from psdbench.dataset import SPLITS, stretches
 from psdbench.errors import PsdbenchError
+from psdbench.trees import local_motions
 
 from .description import CANVAS, Description
 from .draws import Draws
-from .kinematics import Poses, relative_to_parents, rotation, transform
+from .kinematics import Poses, rotation, transform
 
 _SECONDS_A_FRAME = 0.1
 _LEG = 46.0  # Pixels from hip to ankle, as in figure.toml.
@@ -83,7 +84,7 @@ class Capture:
         down = down * np.maximum(1, _SHORTEST * zoom / length)
         centre = (joint + tip) / 2
         travel = centre - centre[:, :1]
-        own = relative_to_parents(travel[:, :, description.part_pieces], description.parents)
+        own = local_motions(travel[:, :, description.part_pieces], description.parents)
         return Poses(centre[:, 0], travel, np.stack([across, down], -1), own)
 
 

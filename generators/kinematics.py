@@ -9,7 +9,7 @@ from dataclasses import dataclass
 import numpy as np
 
 from psdbench.arrays import Bools, Floats, Ints
-from psdbench.trees import ROOT, outline, subtrees
+from psdbench.trees import ROOT, local_motions, outline, subtrees
 
 from .description import CANVAS, Description
 from .draws import Draws
@@ -47,14 +47,10 @@ def sample_poses(
         rotations = rotation(_angles(description, draws, frames, moving))[:, :, item_piece]
         travel += _swings(description, item_piece, start, sizes, rotations)
         first_items = np.searchsorted(item_piece, description.part_pieces)
-        slides = relative_to_parents(travel[:, :, first_items], description.parents)
+        slides = local_motions(travel[:, :, first_items], description.parents)
     else:
         rotations = np.broadcast_to(np.eye(2), (frames, 1, 2, 2))
     return Poses(start, travel, rotations * sizes[:, None, :, None, None], slides)
-
-
-def relative_to_parents(travel: Floats, parents: tuple[int, ...]) -> Floats:
-    return travel - np.where(np.array(parents)[:, None] == ROOT, 0, travel[:, :, parents])
 
 
 def rotation(degrees: Floats) -> Floats:

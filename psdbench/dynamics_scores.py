@@ -12,7 +12,7 @@ from .dataset import Split
 from .jit import kernel
 from .predictions import Predictions
 from .threads import blocks_of
-from .trees import ROOT
+from .trees import local_motions
 
 _REFERENCE_SCENES = 2000
 _BLOCK = 32
@@ -146,11 +146,6 @@ def part_motions(flows: Array, labels: Array, parts: int) -> Floats:
                     sums[part, 1] += flow[y, x, 1]
         sums /= areas
     return motions
-
-
-def local_motions(motions: Floats, parents: tuple[int, ...]) -> Floats:
-    """...,K,2: each part's motion less its parent's."""
-    return motions - np.where(np.array(parents)[:, None] == ROOT, 0, motions[..., parents, :])
 
 
 def shuffled(motions: Floats) -> Floats:

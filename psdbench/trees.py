@@ -40,6 +40,11 @@ def look_up(values: Ints, nodes: Ints) -> Ints:
     return np.take_along_axis(padded, nodes, axis=-1)
 
 
+def local_motions(motions: Floats, parents: tuple[int, ...]) -> Floats:
+    """...,K,2: each part's motion less its parent's."""
+    return motions - np.where(np.array(parents)[:, None] == ROOT, 0, motions[..., parents, :])
+
+
 def from_ancestry(belief: Floats) -> Ints:
     """The forest of the beliefs above one half that i is an ancestor of k.
 

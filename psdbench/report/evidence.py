@@ -11,11 +11,11 @@ from .. import hdf5, metrics
 from ..arrays import Array, Bools, Floats, Ints
 from ..counting import count_labels
 from ..dataset import DatasetInfo, Split, read_info
-from ..dynamics_scores import local_motions, part_motions, true_motions
+from ..dynamics_scores import part_motions, true_motions
 from ..pictures import colour_labels, overlay
 from ..results import LOG, Result, read_log, read_result
 from ..scoring import FOUND_IOU, match_slots
-from ..trees import ancestors
+from ..trees import ancestors, local_motions
 
 SEARCHED = 500
 """The worst cases are those among this many samples."""
