@@ -12,16 +12,17 @@ from typing import IO, Any
 
 import h5py
 import numpy as np
-from isal import isal_zlib
 from numpy.lib import format as npy
 from numpy.typing import ArrayLike
+from zlib_ng import zlib_ng
 
 from . import hdf5
 from .arrays import Array
 from .errors import PsdbenchError
+from .threads import blocks_of
 
 _MAX_ITEM_BYTES = 4096
-_BROKEN: Any = (zipfile.BadZipFile, zlib.error, isal_zlib.error, EOFError)
+_BROKEN: Any = (zipfile.BadZipFile, zlib.error, zlib_ng.error, EOFError)
 
 
 @dataclass(frozen=True)
@@ -61,8 +62,7 @@ def _slices(array: Array, rows: int) -> Iterator[Array]:
 
 def _from_hdf5(array: h5py.Dataset) -> LazyArray:
     def blocks(rows: int) -> Iterator[Array]:
-        reader, everything = hdf5.SampleReader(array), range(len(array))
-        return (reader.read(everything[start : start + rows]) for start in everything[::rows])
+        return map(hdf5.SampleReader(array).read, blocks_of(range(len(array)), rows))
 
     return LazyArray(array.shape or (), array.dtype, blocks, lambda: np.asarray(array[()]))
 
@@ -88,8 +88,8 @@ def _from_npz(archive: zipfile.ZipFile, member: str) -> LazyArray:
     def open_values() -> IO[bytes]:
         stream = archive.open(member)
         if archive.getinfo(member).compress_type == zipfile.ZIP_DEFLATED:
-            # zipfile has no public way to choose its inflater, and zlib's would triple the time.
-            stream._decompressor = isal_zlib.decompressobj(-15)  # type: ignore[attr-defined]
+            # zipfile has no public way to choose its inflater, and zlib's is many times as slow.
+            stream._decompressor = zlib_ng.decompressobj(-15)  # type: ignore[attr-defined]
         stream.read(start)
         return stream
 
@@ -102,7 +102,7 @@ def _from_npz(archive: zipfile.ZipFile, member: str) -> LazyArray:
             yield from _slices(whole(), rows)
             return
         with open_values() as stream:
-            for first in range(0, shape[0], rows):
-                yield read(stream, (min(rows, shape[0] - first), *shape[1:]))
+            for block in blocks_of(range(shape[0]), rows):
+                yield read(stream, (len(block), *shape[1:]))
 
     return LazyArray(shape, dtype, blocks, whole)

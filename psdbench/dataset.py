@@ -16,6 +16,7 @@ from . import workdir as folders
 from .arrays import Array
 from .errors import PsdbenchError, unknown
 from .files import StrPath
+from .memory import reuse_freed_memory
 
 FORMAT_VERSION = 1
 SPLITS = ("train", "val", "test")
@@ -136,6 +137,11 @@ class Split:
             return {name: self.read(name, range(len(self))[index]) for name in self.arrays}
         sample = range(len(self))[operator.index(index)]
         return {name: self.read(name, [sample])[0] for name in self.arrays}
+
+    def __getitems__(self, indices: Sequence[int]) -> list[dict[str, Array]]:
+        """What a `DataLoader` calls for each batch."""
+        reuse_freed_memory()
+        return [self[index] for index in indices]
 
     def __iter__(self) -> Iterator[dict[str, Array]]:
         return (self[index] for index in range(len(self)))

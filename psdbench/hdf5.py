@@ -1,7 +1,7 @@
 """HDF5 arrays with one gzip chunk per sample.
 
-ISA-L packs and unpacks the chunks several times as fast as HDF5's zlib, and outside the GIL.
-What it writes is ordinary gzip HDF5.
+ISA-L and zlib-ng pack and unpack the chunks several times as fast as HDF5's zlib, and outside the
+GIL. The result is ordinary gzip HDF5.
 """
 
 import errno
@@ -15,12 +15,14 @@ from typing import Any
 import h5py
 import numpy as np
 from isal import isal_zlib
+from zlib_ng import zlib_ng
 
 from .arrays import Array
 from .errors import PsdbenchError
 from .files import atomic
 
-_DAMAGE: Any = (OSError, RuntimeError, ValueError, isal_zlib.error)  # isal's stub mistypes its own.
+_DAMAGE: Any = (OSError, RuntimeError, ValueError, isal_zlib.error, zlib_ng.error)
+_MOSTLY_RUNS = 12  # Beyond this ratio zlib-ng unpacks faster than ISA-L, by up to three times.
 
 
 @contextmanager
@@ -93,6 +95,8 @@ class SampleReader:
         self.shape: tuple[int, ...] = array.shape
         self.dtype: np.dtype[np.generic] = array.dtype
         self._array, self._id = array, array.id
+        self._corner = (0,) * (array.ndim - 1)
+        self._bytes = math.prod(self.shape[1:]) * self.dtype.itemsize
         self._packed = (
             array.chunks == (1, *array.shape[1:])
             and array.compression == "gzip"
@@ -117,8 +121,8 @@ class SampleReader:
         if self._packed:
             # A chunk that was never written, or is stored raw or damaged, is left to HDF5.
             with suppress(*_DAMAGE):
-                _, chunk = self._id.read_direct_chunk((index, *[0] * (len(self.shape) - 1)))
-                size = math.prod(self.shape[1:]) * self.dtype.itemsize
-                content = isal_zlib.decompress(chunk, bufsize=size)
+                _, chunk = self._id.read_direct_chunk((index, *self._corner))
+                library = zlib_ng if self._bytes > _MOSTLY_RUNS * len(chunk) else isal_zlib
+                content = library.decompress(chunk, bufsize=self._bytes)
                 return np.frombuffer(content, self.dtype).reshape(self.shape[1:])
         return np.asarray(self._array[index])
