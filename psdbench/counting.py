@@ -1,10 +1,11 @@
 """Counting pixels: the one pass over the images, after which scoring works on small tables."""
 
+import math
 from dataclasses import dataclass
 
 import numpy as np
 
-from .arrays import Array, Ints
+from .arrays import Array, Bools, Ints
 from .trees import subtrees
 
 
@@ -41,8 +42,9 @@ class Counts:
 
 
 def count_labels(truth: Array, parts: int, labels: Array, parents: Ints | None) -> Counts:
-    slots = max(1, int(labels.max())) if parents is None else parents.shape[-1]
-    exclusive = _cross_tabulate(truth, parts + 1, labels, slots + 1)
+    runs = _Runs(truth, parts, labels[:, None])
+    slots = max(1, int(runs.values.max())) if parents is None else parents.shape[-1]
+    exclusive = runs.tabulate(runs.values[:, 0], slots + 1)
     own = exclusive[..., 1:]
     return Counts(exclusive, own, None if parents is None else own @ subtrees(parents).mT)
 
@@ -50,31 +52,47 @@ def count_labels(truth: Array, parts: int, labels: Array, parents: Ints | None) 
 def count_masks(truth: Array, parts: int, masks: Array, parents: Ints | None) -> Counts:
     """Count masks that may overlap. Where one slot per pixel is needed, the smallest mask wins."""
     count, slots = masks.shape[:2]
-    truth, masks = truth.reshape(count, -1), masks.reshape(count, slots, -1)
-    own = _tabulate_masks(truth, parts + 1, masks)
-    labels = np.zeros(truth.shape, np.uint8)
+    runs = _Runs(truth, parts, masks)
+    inside, own = runs.values, runs.tabulate_masks(runs.values)
     # Equal areas are ordered by content, so that the slots' numbers decide nothing.
-    by_area = np.lexsort([*np.moveaxis(own, 1, 0), -own.sum(1)]).astype(np.uint8)
-    for slot in by_area.T:
-        np.copyto(labels, slot[:, None] + 1, where=masks[np.arange(count), slot])
-    exclusive = _cross_tabulate(truth, parts + 1, labels, slots + 1)
+    smallness = 1 + np.lexsort([*np.moveaxis(own, 1, 0), -own.sum(1)]).argsort().astype(np.uint8)
+    labels = ((inside * smallness[runs.image]).argmax(1) + 1) * inside.any(1)
+    exclusive = runs.tabulate(labels, slots + 1)
     if parents is None:
         return Counts(exclusive, own, None)
     below = np.broadcast_to(subtrees(parents), (count, slots, slots))
-    joined = np.zeros_like(masks)
+    joined = np.zeros_like(inside)
     for upper, lower in np.argwhere(below.any(0)):
-        joined[:, upper] |= masks[:, lower] & below[:, upper, lower, None]
-    return Counts(exclusive, own, _tabulate_masks(truth, parts + 1, joined))
+        joined[:, upper] |= inside[:, lower] & below[runs.image, upper, lower]
+    return Counts(exclusive, own, runs.tabulate_masks(joined))
 
 
-def _cross_tabulate(truth: Array, rows: int, labels: Array, columns: int) -> Ints:
-    cells = (truth.astype(np.uint16) * columns + labels).reshape(len(truth), -1)
-    tables = [np.bincount(image, minlength=rows * columns) for image in cells]
-    return np.array(tables, np.int32).reshape(-1, rows, columns)
+class _Runs:
+    """The R stretches of pixels in which neither the truth nor any of N,C,H,W maps changes.
 
+    They are far fewer than the pixels. `values` holds the maps' values on them, as R,C.
+    """
 
-def _tabulate_masks(truth: Array, rows: int, masks: Array) -> Ints:
-    count, slots, pixels = masks.shape
-    mask, pixel = np.divmod(np.flatnonzero(masks), pixels)
-    cells = np.bincount(mask * rows + truth[mask // slots, pixel], minlength=count * slots * rows)
-    return cells.astype(np.int32).reshape(count, slots, rows).mT
+    def __init__(self, truth: Array, parts: int, maps: Array) -> None:
+        truth, maps = truth.reshape(len(truth), -1), maps.reshape(*maps.shape[:2], -1)
+        starts = np.ones(truth.shape, bool)
+        np.not_equal(truth[:, 1:], truth[:, :-1], out=starts[:, 1:])
+        for each in maps.swapaxes(0, 1):
+            starts[:, 1:] |= each[:, 1:] != each[:, :-1]
+        first = np.flatnonzero(starts)
+        self.image, pixel = np.divmod(first, truth.shape[1])
+        self.values = maps[self.image, :, pixel]
+        self._lengths = np.diff(first, append=truth.size)
+        self._rows = self.image * (parts + 1) + truth.take(first)
+        self._shape = len(truth), parts + 1
+
+    def tabulate(self, columns: Ints, width: int, runs: Ints | slice = slice(None)) -> Ints:
+        """N,K+1,`width` counts of pixels, given the column of each of the `runs`."""
+        shape = (*self._shape, width)
+        cells = self._rows[runs] * width + columns
+        counts = np.bincount(cells, self._lengths[runs], math.prod(shape))
+        return counts.astype(np.int32).reshape(shape)
+
+    def tabulate_masks(self, inside: Bools) -> Ints:
+        runs, slots = np.nonzero(inside)
+        return self.tabulate(slots, inside.shape[1], runs)
