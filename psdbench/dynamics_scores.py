@@ -2,15 +2,15 @@
 
 import math
 from collections.abc import Iterator
-from typing import TypedDict
 
 import numpy as np
-from scipy.spatial.distance import cdist
+from scipy.spatial.distance import cdist, pdist
 
 from .arrays import Array, Floats
 from .dataset import Split
 from .jit import kernel
 from .predictions import Predictions
+from .scores import Energy
 from .threads import blocks_of
 from .trees import local_motions
 
@@ -20,22 +20,10 @@ _WINDOW = 7
 _TOP_PSNR = 100.0  # Stands for a perfect match.
 
 
-class Energy(TypedDict):
-    """Energy distances from the true motions, in pixels."""
-
-    sampled: float
-    floor: float
-    """Of a second true sample."""
-    shuffled: float
-    """Of that sample without its hierarchy."""
-
-
 def score_dynamics(predictions: Predictions, truth: Split) -> dict[str, object]:
     """The scores that the file's optional arrays allow."""
     scores: dict[str, object] = {}
     given = predictions.dynamic_keys
-    if predictions.active_dimensions is not None:
-        scores["active_dimensions"] = predictions.active_dimensions
     if "flow" in given:
         pairs = _beside_truth(predictions, "flow", truth, "flow", 0)
         errors = [np.hypot(*(flow - true).T).mean((0, 1)) for flow, true in pairs]
@@ -160,4 +148,5 @@ def shuffled(motions: Floats) -> Floats:
 def energy_distance(first: Floats, second: Floats) -> float:
     """2 E|X − Y| − E|X − X'| − E|Y − Y'| of two samples. What is not seen counts as still."""
     x, y = (np.nan_to_num(sample).reshape(len(sample), -1) for sample in (first, second))
-    return float(2 * cdist(x, y).mean() - cdist(x, x).mean() - cdist(y, y).mean())
+    within = sum(2 * pdist(sample).sum() / len(sample) ** 2 for sample in (x, y))
+    return float(2 * cdist(x, y).mean() - within)

@@ -9,7 +9,7 @@ from . import workdir as folders
 from .dataset import DatasetInfo
 from .errors import PsdbenchError
 from .files import StrPath, locked, read_json, refuse_to_overwrite, write_json
-from .scoring import Scores, no_scores
+from .scores import Scores, no_scores
 from .settings import Value
 
 FORMAT_VERSION = 1

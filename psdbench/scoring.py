@@ -2,7 +2,7 @@
 
 from collections.abc import Mapping
 from pathlib import Path
-from typing import TypedDict, cast
+from typing import cast
 
 import numpy as np
 from numpy.typing import ArrayLike
@@ -12,42 +12,14 @@ from .array_files import LazyArray, open_arrays
 from .arrays import Bools, Floats, Ints
 from .counting import Counts, count_labels, count_masks
 from .dataset import Split, load
-from .dynamics_scores import Energy, score_dynamics
 from .errors import PsdbenchError
 from .files import StrPath
 from .metrics import UNMATCHED, mean_over_images, ratio
 from .predictions import Matching, Predictions
+from .scores import Scores, no_scores
 from .trees import ancestors, subtrees
 
 FOUND_IOU = 0.2
-
-
-class Scores(TypedDict):
-    """Every score of one prediction file; None where it does not apply. See docs/scores.md."""
-
-    iou: dict[str, float] | None
-    mean_iou: float | None
-    tree_accuracy: float | None
-    tree_exact: float | None
-    fg_ari: float | None
-    image_iou: float | None
-    subtree_iou: dict[str, float] | None
-    mean_best_overlap: float | None
-    ancestor_f1: float | None
-    slots_used: float | None
-    matching: Matching | None
-    energy_global: Energy | None
-    energy_local: Energy | None
-    psnr: float | None
-    ssim: float | None
-    best_psnr: float | None
-    best_ssim: float | None
-    flow_error: float | None
-    active_dimensions: int | None
-
-
-def no_scores() -> Scores:
-    return cast(Scores, dict.fromkeys(Scores.__annotations__))
 
 
 def score(
@@ -70,7 +42,12 @@ def score(
 
 
 def _score(predictions: Predictions, truth: Split) -> Scores:
-    scores = cast(Scores, no_scores() | score_dynamics(predictions, truth))
+    scores = no_scores()
+    scores["active_dimensions"] = predictions.active_dimensions
+    if predictions.dynamic_keys:
+        from .dynamics_scores import score_dynamics  # Only now, because Numba is slow to import.
+
+        scores = cast(Scores, scores | score_dynamics(predictions, truth))
     if "labels" not in truth.arrays:  # Imported footage.
         return scores
     parts = len(truth.info.part_names)

@@ -7,7 +7,7 @@ from collections.abc import Callable
 
 from tabulate import tabulate
 
-from .scoring import Scores
+from .scores import Scores
 from .tables import DETAIL_COLUMNS, Cell, Spread, Table
 from .text import printable
 
@@ -31,14 +31,8 @@ def format_scores(scores: Scores) -> str:
     for name, value in scores.items():
         by_part = value.items() if isinstance(value, dict) else [("", value)]
         for part, entry in by_part:
-            text = shown(
-                Spread(entry)
-                if isinstance(entry, float)
-                else entry
-                if entry is None
-                else str(entry)
-            )
-            rows.append([printable(f"{name} {part}"), text])
+            text = f"{entry:.3f}" if isinstance(entry, float) else entry
+            rows.append([printable(f"{name} {part}"), "–" if text is None else text])
     return tabulate(rows, tablefmt="plain", disable_numparse=True)
 
 

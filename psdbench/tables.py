@@ -20,7 +20,7 @@ from .reference import (
     PaperRow,
 )
 from .results import Result
-from .scoring import Scores
+from .scores import Scores
 
 
 class Spread(NamedTuple):
@@ -151,15 +151,11 @@ def _energy_limits(results: list[Result]) -> list[list[Cell]]:
     """What the truth itself scores, which is the same in every run's scores."""
     for scores in _scores(results):
         if (whole := scores["energy_global"]) and (own := scores["energy_local"]):
+            titles = {"floor": "true motion (floor)", "shuffled": "true motion, no hierarchy"}
             rest = [None] * (len(_DYNAMICS) - 2)
             return [
-                ["true motion (floor)", Spread(whole["floor"]), Spread(own["floor"]), *rest],
-                [
-                    "true motion, no hierarchy",
-                    Spread(whole["shuffled"]),
-                    Spread(own["shuffled"]),
-                    *rest,
-                ],
+                [title, Spread(whole[key]), Spread(own[key]), *rest]  # type: ignore[literal-required]
+                for key, title in titles.items()
             ]
     return []
 

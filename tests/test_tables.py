@@ -13,7 +13,7 @@ import pytest
 import psdbench
 from psdbench.reference import CANONICAL
 from psdbench.results import Record, Result
-from psdbench.scoring import no_scores
+from psdbench.scores import no_scores
 from psdbench.table_formats import format_tables
 from psdbench.tables import make_tables
 
