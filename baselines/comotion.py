@@ -161,7 +161,7 @@ class Comotion(DynamicMethod[ComotionSettings]):
         count, fits = len(self.slots), []
         for batch in islice(batches, math.ceil(_READ_OUT_SCENES / self.settings.batch_size)):
             bodies = Bodies.of(self.predict(batch), count)
-            fits.append((bodies, self._fit(bodies, batch["flow"])))
+            fits.append((bodies, self._fit(bodies, _without_camera(batch["flow"]))))
         bodies, motions = join(fits)
         self.parents[:count] = torch.from_numpy(jointed_tree(bodies, motions))
         self.own_motion[:count] = own_covariances(bodies, motions, self.parents[:count])
@@ -179,9 +179,9 @@ class Comotion(DynamicMethod[ComotionSettings]):
         return motions.flow(labels)
 
     def explain_flow(self, frame: Tensor, flow: Tensor) -> Tensor:
-        labels = self.predict({"frame": frame})
-        shift, spin = self._fit(Bodies.of(labels, len(self.slots)), flow)
-        return Motions(shift[:, None], spin[:, None]).flow(labels)[:, 0] + camera_motion(flow)
+        labels, camera = self.predict({"frame": frame}), camera_motion(flow)
+        shift, spin = self._fit(Bodies.of(labels, len(self.slots)), flow - camera)
+        return Motions(shift[:, None], spin[:, None]).flow(labels)[:, 0] + camera
 
     def next_frame(self, frame: Tensor, flow: Tensor) -> Tensor:
         return self.image_decoder.draw(frame, flow)
@@ -204,7 +204,7 @@ class Comotion(DynamicMethod[ComotionSettings]):
         return weights
 
     def _fit(self, bodies: Bodies, flow: Tensor) -> Motions:
-        return Motions.fit(bodies, _without_camera(flow), turns=bool(self.rigidity.turning > 0))
+        return Motions.fit(bodies, flow, turns=bool(self.rigidity.turning > 0))
 
     def _track(self, draw: Draw, shares: Tensor, usage: Tensor, pairs: Pairs) -> None:
         self.rigidity.track(draw, pairs)

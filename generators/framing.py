@@ -28,12 +28,7 @@ class Framing:
     @classmethod
     def of(cls, path: Path, source: Size, crop: tuple[int, ...] | None, side: int) -> "Framing":
         left, top, width, height = crop or (0, 0, *source)
-        if (
-            min(
-                left, top, width - 1, height - 1, source[0] - left - width, source[1] - top - height
-            )
-            < 0
-        ):
+        if not (0 <= left < left + width <= source[0] and 0 <= top < top + height <= source[1]):
             raise PsdbenchError(f"the crop does not fit {path}, which is {source[0]}×{source[1]}")
         scale = side / max(width, height)
         fitted = max(1, round(width * scale)), max(1, round(height * scale))

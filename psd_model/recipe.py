@@ -24,7 +24,7 @@ from .components import (
 )
 from .encoders import ImageEncoder, MotionEncoder
 from .objective import local_motion_penalty
-from .two_stage import TwoStagePSD, TwoStageSettings
+from .two_stage import TwoStagePSD, TwoStageSettings, strongest
 
 _SIZE = 128  # Flow is measured in pixels of a frame this large, whatever the frames' own size.
 _SPEED = 9.0  # For a unit of z.
@@ -100,19 +100,19 @@ class PSD(TwoStagePSD[RecipeSettings]):
 
     def sample_flow(self, frame: Tensor, count: int) -> Tensor:
         # A soft edge would move more slowly than the rest of its part.
-        maps = self.image_encoder(frame) * self.active[:, None, None]
-        shares = maps / self.peaks[:, None, None]
-        owned = (shares == shares.amax(1, True)) & (shares.sum(1, True) > 0.5)
-        masks = (owned * self.peaks[:, None, None]).repeat_interleave(count, 0)
+        peaks = self.peaks[:, None, None]
+        labels = strongest(self.image_encoder(frame) * self.active[:, None, None] / peaks)
+        owned = F.one_hot(labels, len(peaks) + 1)[..., 1:].movedim(3, 1).contiguous()
+        masks = (owned * peaks).repeat_interleave(count, 0)
         latent = torch.randn_like(masks[..., 0, 0]) * self.latent_spread
         flow, *_ = self._decode(masks, latent, self._carries())
         return self._restore(flow).unflatten(0, (-1, count))
 
     def explain_flow(self, frame: Tensor, flow: Tensor) -> Tensor:
         masks = self.image_encoder(frame)
-        return self._restore(
-            self._decode(masks, self._posterior(masks, flow)[0], self._carries())[0]
-        )
+        mean, _ = self._posterior(masks, flow)
+        explained, *_ = self._decode(masks, mean, self._carries())
+        return self._restore(explained)
 
     def calibrate(self, batches: Iterator[Batch]) -> None:
         """Also fit the prior's scale to the posteriors: a unit of z has a fixed speed here."""
@@ -129,12 +129,12 @@ class PSD(TwoStagePSD[RecipeSettings]):
     def upgrade(self, stored: dict[str, Tensor]) -> dict[str, Tensor]:
         return {"latent_spread": self.latent_spread} | stored
 
+    def next_frame(self, frame: Tensor, flow: Tensor) -> Tensor:
+        return self.image_decoder.draw(frame, flow)
+
     def _posterior(self, masks: Tensor, flow: Tensor) -> tuple[Tensor, Tensor]:
         flow, beta = self._shrink(flow, masks), self.settings.last_beta
         return self.motion_encoder(flow, masks, self._carries(), self._directions, beta)
-
-    def next_frame(self, frame: Tensor, flow: Tensor) -> Tensor:
-        return self.image_decoder.draw(frame, flow)
 
     @property
     def _directions(self) -> Tensor:

@@ -59,8 +59,8 @@ class TwoStagePSD(DynamicMethod[S]):
             self.drop_idle_dimensions()
 
     def drop_idle_dimensions(self) -> None:
-        strongest = (self.mean_kl * self.active).max()
-        self.active.logical_and_(self.mean_kl >= strongest.clamp(max=ACTIVE_KL))
+        highest = (self.mean_kl * self.active).max()
+        self.active.logical_and_(self.mean_kl >= highest.clamp(max=ACTIVE_KL))
 
     def calibrate(self, batches: Iterator[Batch]) -> None:
         """Find each map's typical peak, since nothing makes a map reach 1."""
@@ -75,7 +75,7 @@ class TwoStagePSD(DynamicMethod[S]):
         frame = batch["frame"]
         maps = self.part_maps(frame)[:, self.active] / self.peaks[self.active, None, None]
         maps = F.interpolate(maps.contiguous(), frame.shape[1:3], mode="bilinear")
-        return torch.where(maps.sum(1) > 0.5, maps.max(1).indices + 1, 0)
+        return strongest(maps)
 
     def ancestry(self) -> Tensor:
         """The structural matrix among the active dimensions."""
@@ -86,3 +86,8 @@ class TwoStagePSD(DynamicMethod[S]):
 
     def active_dimensions(self) -> int:
         return int(self.active.sum())
+
+
+def strongest(maps: Tensor) -> Tensor:
+    """B,H,W labels from B,D,H,W maps that peak at 1: 0 for background and d + 1 for map d."""
+    return torch.where(maps.sum(1) > 0.5, maps.max(1).indices + 1, 0)

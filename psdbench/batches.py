@@ -3,7 +3,7 @@
 import time
 from collections.abc import Iterator, Mapping, Sequence
 from functools import lru_cache
-from typing import Literal, NamedTuple
+from typing import Literal, NamedTuple, get_args
 
 import numpy as np
 import torch
@@ -12,6 +12,7 @@ from torch import Tensor
 from .arrays import Ints
 from .dataset import DatasetInfo, Split
 from .errors import PsdbenchError, unknown
+from .threads import blocks_of
 
 Input = Literal[
     "frame", "next_frame", "sequence", "flow", "part_count", "present", "position", "labels"
@@ -29,7 +30,6 @@ _ORIGINS: dict[Input, _Origin] = {
     "next_frame": _Origin("frames", 1),  # B,H,W,3 uint8
     "sequence": _Origin("frames", None),  # B,T,H,W,3 uint8
     "flow": _Origin("flow", 0),  # B,H,W,2 float32
-    "part_count": _Origin("frames", None),  # K, as a single number; no array is read
     "present": _Origin("present", None),  # B,K bool; ground truth
     "position": _Origin("position", None),  # B,T,K,2 float32; ground truth
     "labels": _Origin("labels", 0),  # B,H,W uint8; ground truth
@@ -43,9 +43,10 @@ class Loader:
         self, info: DatasetInfo, split: str, inputs: Sequence[Input], device: torch.device
     ) -> None:
         for name in inputs:
-            if name not in _ORIGINS:
-                raise unknown("input", name, _ORIGINS)
-        self._split = Split(info, split, [_ORIGINS[name].array for name in inputs])
+            if name not in get_args(Input):
+                raise unknown("input", name, get_args(Input))
+        arrays = [origin.array for name, origin in _ORIGINS.items() if name in inputs]
+        self._split = Split(info, split, arrays)
         self.inputs, self._device = inputs, device
         self.seconds = 0.0
 
@@ -59,8 +60,8 @@ class Loader:
         return _LazyBatch(self, order)
 
     def in_order(self, size: int, limit: int | None = None) -> Iterator[Batch]:
-        everything = range(len(self._split))[:limit]
-        return (_LazyBatch(self, everything[start : start + size]) for start in everything[::size])
+        blocks = blocks_of(range(len(self._split))[:limit], size)
+        return (_LazyBatch(self, block) for block in blocks)
 
     def read(self, name: Input, indices: Sequence[int]) -> Tensor:
         if name not in self.inputs:
