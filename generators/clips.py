@@ -5,6 +5,7 @@ from collections import deque
 from collections.abc import Iterator
 from dataclasses import dataclass
 from pathlib import Path
+from typing import BinaryIO
 
 import av
 import numpy as np
@@ -74,9 +75,9 @@ def _natural_order(path: Path) -> list[int | str]:
     return [int(piece) if place % 2 else piece for place, piece in enumerate(pieces)]
 
 
-def _open_video(file: object) -> av.container.InputContainer:
+def _open_video(file: BinaryIO) -> av.container.InputContainer:
     # A playlist that poses as a video may not make FFmpeg open anything else.
-    return av.open(file, "r", options={"protocol_whitelist": "none"}, metadata_errors="replace")
+    return av.open(file, "r", options={"protocol_whitelist": "none"})
 
 
 def _video_frames(path: Path) -> Iterator[Frame]:
@@ -85,9 +86,11 @@ def _video_frames(path: Path) -> Iterator[Frame]:
             if not video.streams.video:
                 raise PsdbenchError(f"{path} holds no video")
             stream = video.streams.video[0]
-            if stream.width * stream.height > MAX_PIXELS:
+            if (codec := stream.codec_context) is None:
+                raise PsdbenchError(f"{path} is in a codec that FFmpeg cannot decode")
+            if codec.width * codec.height > MAX_PIXELS:
                 raise PsdbenchError(f"{path} has more than {MAX_PIXELS:,} pixels a frame")
-            width = round(stream.width * (stream.sample_aspect_ratio or 1))
+            width = round(codec.width * (stream.sample_aspect_ratio or 1))
             to_colours = av.video.reformatter.VideoReformatter()
             for time, frame in enumerate(video.decode(stream)):
                 clear = frame.format.has_palette or any(c.is_alpha for c in frame.format.components)

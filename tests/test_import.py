@@ -32,7 +32,8 @@ def as_folder(images, folder, convert=Image.fromarray):
 def as_video(images, path, rotation=0):
     with av.open(path, "w") as file:
         stream = file.add_stream("mpeg4", 10, options={"b": "5M"})
-        stream.height, stream.width = images[0].shape
+        stream.metadata["title"] = "café"
+        stream.codec_context.height, stream.codec_context.width = images[0].shape
         stream.set_display_rotation(rotation)
         for image in [*images, None]:
             frame = None if image is None else av.VideoFrame.from_ndarray(image.copy(), "gray")
@@ -64,6 +65,16 @@ def test_every_form_gives_the_same_frames_and_flow(frames, workdir, form):
     assert train["frames"].shape == (31, 2, 64, 96, 3)
     assert abs(train["frames"][:, 0, ..., 1] - np.array(frames[:31], int)).mean() < 2.5
     assert abs(train["flow"] - (2, 0)).mean() < 0.1
+
+
+def test_a_videos_title_need_not_be_utf8_but_its_codec_must_be_known(frames, workdir, refused):
+    path = as_video(frames, workdir / "clip.avi")
+    whole = path.read_bytes()
+    assert "café".encode() in whole
+    path.write_bytes(whole.replace("café".encode(), "cafés".encode("latin-1")))
+    assert len(imported(path)["train"]["frames"]) == 31
+    path.write_bytes(whole.replace(b"FMP4", b"zzzz"))
+    assert "codec" in refused("import", path, "--name", "x")
 
 
 def test_gap_crop_and_size_scale_the_flow_and_no_frame_is_in_two_splits(frames, workdir):
