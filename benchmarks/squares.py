@@ -11,7 +11,7 @@ from pathlib import Path
 import psdbench
 from psdbench import dataset, devices, registry, runs
 from psdbench.dataset_writer import write_dataset
-from psdbench.generation import Options
+from psdbench.options import Options
 from psdbench.predicting import predict_split
 from psdbench.results import read_result
 

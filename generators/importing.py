@@ -15,7 +15,7 @@ from psdbench.dataset import SPLITS, stretches
 from psdbench.dataset_writer import write_dataset
 from psdbench.errors import PsdbenchError
 from psdbench.flow_files import read_flo
-from psdbench.generation import ImportOptions
+from psdbench.options import ImportOptions
 from psdbench.progress import note, progress_bar
 from psdbench.threads import in_order
 from psdbench.trees import ROOT

@@ -11,8 +11,8 @@ import xxhash
 from psdbench.arrays import Array
 from psdbench.dataset import SPLITS
 from psdbench.errors import PsdbenchError
-from psdbench.generation import Options
 from psdbench.images import open_image
+from psdbench.options import Options
 
 from .artwork import PATTERNS, Artwork, make_artwork, make_patterns
 from .draws import Draws

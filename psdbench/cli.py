@@ -9,6 +9,7 @@ from typing import Any
 import click
 
 from .errors import PsdbenchError
+from .options import DEFAULT_FRAMES, DEFAULT_N, DEFAULT_SIZE, LIMITS
 from .settings import BUDGETS, parse_changes
 
 PATH = click.Path(path_type=Path)
@@ -76,11 +77,11 @@ def main(workdir: Path | None) -> None:
 
 @main.command()
 @click.argument("name")
-@click.option("--n", default=100_000, help="Training samples; val and test get a tenth each.")
+@click.option("--n", default=DEFAULT_N, help="Training samples; val and test get a tenth each.")
 @click.option("--seed", default=0, help="The same seed gives the same samples.")
 @click.option("--out", type=PATH, help="The file to write.  [default: data/NAME.h5]")
-@click.option("--frames", default=2, help="Frames a sample; 20 makes NAME-t20.")
-@click.option("--size", default=128, help="Height and width in pixels.")
+@click.option("--frames", default=DEFAULT_FRAMES, help="Frames a sample; 20 makes NAME-t20.")
+@click.option("--size", default=DEFAULT_SIZE, help="Height and width in pixels.")
 @click.option(
     "--mnist", metavar="FOLDER|download", help="Digits to use in place of the built-in 5,000."
 )
@@ -101,7 +102,7 @@ def generate(**options: Any) -> None:
 @main.command("import")
 @click.argument("sources", type=PATH, nargs=-1, required=True)
 @click.option("--name", required=True, help="What to call the dataset.")
-@click.option("--size", default=128, help="The longer side of its frames, in pixels.")
+@click.option("--size", default=DEFAULT_SIZE, help="The longer side of its frames, in pixels.")
 @click.option(
     "--gap", type=int, help="Frames between a pair's two.  [default: 0.1 s; 1 in folders]"
 )
@@ -222,7 +223,7 @@ def score(
     workdir: Path | None,
 ) -> None:
     """Score a prediction file, or print the table of results."""
-    from . import dataset, results, scoring
+    from . import dataset, results
     from .table_formats import format_scores, format_tables
     from .tables import make_tables
 
@@ -231,6 +232,8 @@ def score(
         raise PsdbenchError("name a prediction file" + ("" if record else ", or give --table"))
     rows = []
     if predictions is not None:
+        from . import scoring
+
         info = dataset.find(data or "shapes", workdir)
         scores = scoring.score(predictions, info.path, split)
         label = results.Record.on(
@@ -265,7 +268,7 @@ def score(
     metavar="SLOT RIGHT DOWN",
     help="Move one part by so many pixels; its descendants follow.",
 )
-@click.option("--seed", type=click.IntRange(0, 2**63 - 1), default=0, help="For the futures.")
+@click.option("--seed", type=click.IntRange(*LIMITS["seed"]), default=0, help="For the futures.")
 @device_option
 @click.option("--force", is_flag=True, help="Replace files of the same names.")
 @workdir_option
@@ -275,7 +278,7 @@ def predict(run: Path, device: str, workdir: Path | None, **options: Any) -> Non
     RUN is a folder such as runs/shapes/psd/standard-seed0. Each image gets STEM.labels.png
     (slot + 1, or 0 for background) and STEM.overlay.png; tree.json has each slot's parent.
     """
-    from .inference import predict
+    from .own_images import predict
     from .trained import load_run
 
     for path in predict(load_run(run, device, workdir=workdir), **options):

@@ -122,6 +122,7 @@ class Split:
         if split not in SPLITS:
             raise unknown("split", split, SPLITS)
         self.info, self.split = info, split
+        self._path = info.path.absolute()  # A worker may open it from another folder.
         self._process: int | None = None
         self._readers: dict[str, hdf5.SampleReader] = {}
         self.arrays = tuple(self._open() if arrays is None else arrays)
@@ -156,7 +157,7 @@ class Split:
     def _open(self) -> dict[str, hdf5.SampleReader]:
         # HDF5 handles do not survive a fork, so each process opens its own.
         if self._process != os.getpid():
-            file = hdf5.open_to_read(self.info.path)
+            file = hdf5.open_to_read(self._path)
             if str(file.attrs["fingerprint"]) != self.info.fingerprint:
                 raise PsdbenchError(f"{self.info.path} was replaced while it was in use")
             self._readers = {

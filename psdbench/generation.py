@@ -3,11 +3,8 @@
 import json
 import os
 from collections.abc import Sequence
-from dataclasses import dataclass
 from pathlib import Path
 from typing import cast
-
-import numpy as np
 
 from . import registry
 from . import workdir as folders
@@ -15,40 +12,9 @@ from .dataset import SPLITS, DatasetInfo, find, read_info
 from .dataset_writer import Source, write_dataset
 from .errors import PsdbenchError
 from .files import StrPath, locked, refuse_to_overwrite
+from .options import DEFAULT_FRAMES, DEFAULT_N, DEFAULT_SIZE, ImportOptions, Options, check_limits
 from .progress import note
 from .threads import default_workers
-
-DEFAULT_N, DEFAULT_FRAMES, DEFAULT_SIZE = 100_000, 2, 128
-LIMITS = {
-    "n": (1, 100_000_000),
-    "seed": (0, 2**63 - 1),
-    "frames": (2, 100),
-    "size": (16, 512),
-    "workers": (1, 256),
-    "gap": (1, 100),
-}
-
-
-@dataclass(frozen=True)
-class Options:
-    """What the user asks of a source. A `psdbench.datasets` entry point maps this to a `Source`."""
-
-    seed: int = 0
-    frames: int = DEFAULT_FRAMES
-    size: int = DEFAULT_SIZE
-    mnist: str | None = None
-    bvh: tuple[str, ...] = ()
-
-
-@dataclass(frozen=True)
-class ImportOptions:
-    size: int
-    gap: int | None
-    crop: tuple[int, ...] | None
-    flow: Path | None
-    labels: Path | None
-    parts: tuple[str, ...]
-    workers: int
 
 
 def generate(
@@ -138,15 +104,6 @@ def find_or_generate(name_or_path: StrPath, workdir: StrPath | None = None) -> D
         if name in registry.names("dataset"):
             generate(name, frames=frames, workdir=workdir)
     return find(name_or_path, workdir)
-
-
-def check_limits(**values: int) -> None:
-    for name, value in values.items():
-        low, high = LIMITS[name]
-        if not isinstance(value, int | np.integer) or not low <= value <= high:
-            raise PsdbenchError(
-                f"--{name} must be a whole number from {low} to {high:,}, not {value}"
-            )
 
 
 def _check_same(path: Path, source: Source, seed: int, counts: dict[str, int]) -> None:

@@ -15,8 +15,9 @@ from .batches import Loader
 from .dataset import DatasetInfo
 from .errors import PsdbenchError, unknown
 from .files import StrPath, locked, write_json
-from .generation import check_limits, find_or_generate
+from .generation import find_or_generate
 from .method import Method, find_method
+from .options import check_limits
 from .predicting import predict_split
 from .progress import note
 from .results import RECORD, Record, Result, read_result, scores_path

@@ -8,7 +8,8 @@ from typing import Any
 
 from . import runs
 from .errors import PsdbenchError
-from .generation import check_limits, find_or_generate
+from .generation import find_or_generate
+from .options import check_limits
 from .results import Result
 from .settings import Value
 

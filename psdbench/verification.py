@@ -1,6 +1,6 @@
 """Checking a dataset's content against its fingerprint."""
 
-from concurrent.futures import ThreadPoolExecutor
+from joblib import Parallel, delayed
 
 from .dataset import SPLITS, Split, find
 from .errors import PsdbenchError
@@ -8,24 +8,27 @@ from .files import StrPath
 from .fingerprints import IMAGES, Fingerprint, summarise
 from .progress import progress_bar
 from .reference import CANONICAL
-from .threads import blocks_of, default_workers, in_order
+from .threads import blocks_of, default_workers
 
-_BLOCK_BYTES, _CACHED_BYTES = 2**26, 2**20
+_BLOCK_BYTES, _CACHED_BYTES = 2**28, 2**20
+_SAMPLES_A_WORKER = 5000  # Fewer take less time than starting a process does.
 
 
 def verify(name_or_path: StrPath, *, workdir: StrPath | None = None) -> str | None:
     """Read every sample. Returns the name of the canonical dataset that this is, if it is one."""
-    info, workers = find(name_or_path, workdir), default_workers()
-    fingerprint = Fingerprint(info.part_names, info.parents)
-    bar = progress_bar(f"verifying {info.path.stem}", sum(info.counts.values()), "samples")
-    with ThreadPoolExecutor(workers) as pool, bar:
+    info = find(name_or_path, workdir)
+    fingerprint, total = Fingerprint(info.part_names, info.parents), sum(info.counts.values())
+    # Processes: threads would spend longer waiting for the GIL than a sample takes to unpack.
+    workers = min(default_workers(), 1 + total // _SAMPLES_A_WORKER)
+    bar = progress_bar(f"verifying {info.path.stem}", total, "samples")
+    with Parallel(workers, return_as="generator") as parallel, bar:
         for name in SPLITS:
             split = Split(info, name)
             fingerprint.start_split(name, examples := split[0])
             size = sum(example.nbytes for example in examples.values())
             blocks = blocks_of(range(len(split)), _BLOCK_BYTES // size)
-            jobs = (pool.submit(_summaries, split, b, _CACHED_BYTES // size) for b in blocks)
-            for block, summaries in zip(blocks, in_order(jobs, 2 * workers), strict=True):
+            jobs = (delayed(_summaries)(split, b, _CACHED_BYTES // size) for b in blocks)
+            for block, summaries in zip(blocks, parallel(jobs), strict=True):
                 for array, summary in summaries.items():
                     fingerprint.add(name, array, summary)
                 bar.update(len(block))

@@ -13,7 +13,7 @@ from torch.utils.data import DataLoader
 import psdbench
 from psdbench import PsdbenchError, dataset_writer, generators, registry
 from psdbench.dataset_writer import gather
-from psdbench.generation import Options
+from psdbench.options import Options
 
 
 def content(path):
@@ -186,6 +186,17 @@ def test_verify_notices_one_changed_value(shapes, cli, refused):
         with h5py.File(shutil.copy(shapes, path := f"{array[:4]}.h5"), "r+") as file:
             file[array][place] += 1
         assert "has changed" in refused("verify", path)
+
+
+def test_verify_in_several_processes_reads_this_folders_file(shapes, workdir, monkeypatch):
+    monkeypatch.setattr("psdbench.verification._SAMPLES_A_WORKER", 1)
+    assert psdbench.verify(shutil.copy(shapes, "copy.h5")) is None
+    (workdir / "elsewhere").mkdir()
+    monkeypatch.chdir("elsewhere")
+    with h5py.File(shutil.copy(shapes, "copy.h5"), "r+") as file:
+        file["test/flow"][19, 0, 3, 3, 1] += 1
+    with pytest.raises(PsdbenchError, match="has changed"):
+        psdbench.verify("copy.h5")
 
 
 def test_a_dataset_that_declares_absurd_sizes_is_refused(shapes, refused):

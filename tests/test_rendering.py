@@ -8,11 +8,11 @@ from PIL import Image, ImageDraw
 
 from psdbench import generators
 from psdbench.dataset_writer import gather
-from psdbench.generation import Options
 from psdbench.generators.artwork import make_artwork
 from psdbench.generators.rendering import render
 from psdbench.generators.sampling import Items, Scenes, Surfaces
 from psdbench.generators.scene_files import BUILT_IN
+from psdbench.options import Options
 
 FINE = 16
 SQUARE = [(-0.5, -0.5), (0.5, -0.5), (0.5, 0.5), (-0.5, 0.5)]

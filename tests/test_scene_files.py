@@ -7,8 +7,8 @@ from PIL import Image
 import psdbench
 from psdbench import generators
 from psdbench.dataset_writer import gather
-from psdbench.generation import Options
 from psdbench.generators.capture import Capture, sound_frames
+from psdbench.options import Options
 
 TWO = '[[parts]]\nname = "a"\nsides = 4\n{}\n[[parts]]\nname = "b"\nsides = 3\n{}'
 

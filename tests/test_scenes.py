@@ -10,8 +10,8 @@ from scipy.ndimage import binary_erosion, map_coordinates
 import psdbench
 from psdbench import generators
 from psdbench.dataset_writer import gather
-from psdbench.generation import Options
 from psdbench.generators.mnist import load_digits
+from psdbench.options import Options
 from psdbench.trees import ancestors
 
 SLIDING = ["shapes", "digits", "nine_shapes", "squares", "basketball", "textured", "deep"]
