@@ -6,7 +6,7 @@ import numpy as np
 import torch
 from torch import Tensor
 
-from psdbench.arrays import Array, Floats
+from psdbench.arrays import Array, Floats, Ints
 from psdbench.batches import Batch
 from psdbench.jit import kernel
 from psdbench.method import Method
@@ -52,29 +52,40 @@ def cluster(images: Tensor, settings: ColourSettings, blends: bool) -> Tensor:
     With `blends`, a cluster also holds its mixtures with the background, as antialiased edges
     are; those that are mostly background count as that.
     """
-    values = images.flatten(1, 2).cpu().numpy().astype(np.float32)
-    values -= np.median(spaced_pixels(images).cpu().numpy(), axis=1, keepdims=True)
-    labels = _farthest_first(values, settings.slots, settings.tolerance**2, blends)
+    values = images.flatten(1, 2).cpu().numpy()
+    backgrounds = np.median(spaced_pixels(images).cpu().numpy(), axis=1).astype(np.float32)
+    labels = _farthest_first(values, backgrounds, settings.slots, settings.tolerance**2, blends)
     return torch.from_numpy(labels).view(images.shape[:3])
 
 
 @kernel
-def _farthest_first(values: Floats, slots: int, tolerance: float, blends: bool) -> Array:
+def _farthest_first(
+    values: Array, backgrounds: Floats, slots: int, tolerance: float, blends: bool
+) -> Array:
     """The pixel that is worst explained starts a new cluster, until all are near enough."""
     labels = np.zeros(values.shape[:2], np.uint8)
-    for image, pixels in enumerate(values):
-        errors = (pixels * pixels).sum(1)
-        places = np.flatnonzero(errors > tolerance)
-        errors = errors[places]
+    for image in range(len(values)):
+        places, pixels, errors = _foreground(values[image], backgrounds[image], tolerance)
         for slot in range(slots):
             if not len(errors) or errors.max() <= tolerance:
                 break
-            centre = pixels[places[errors.argmax()]]
+            centre = pixels[errors.argmax()]
             for index, place in enumerate(places):
-                error, share = _compare(pixels[place], centre, blends)
+                error, share = _compare(pixels[index], centre, blends)
                 if error < errors[index]:
                     errors[index], labels[image, place] = error, (slot + 1) * (share >= 0.5)
     return labels
+
+
+@kernel
+def _foreground(values: Array, background: Floats, tolerance: float) -> tuple[Ints, Floats, Floats]:
+    """The places that stand out, their differences from the background, and those squared."""
+    squared = np.zeros(len(values), np.float32)
+    for channel, usual in enumerate(background):
+        for place in range(len(values)):
+            squared[place] += (values[place, channel] - usual) ** 2
+    places = np.flatnonzero(squared > tolerance)
+    return places, values[places] - background, squared[places]
 
 
 @kernel

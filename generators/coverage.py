@@ -2,6 +2,8 @@
 
 import math
 
+import numpy as np
+
 from psdbench.arrays import Array
 from psdbench.jit import kernel
 
@@ -13,6 +15,13 @@ Matrix = tuple[float, float, float, float]  # By rows.
 def invert(axes: Array) -> Matrix:
     area = axes[0, 0] * axes[1, 1] - axes[0, 1] * axes[1, 0]
     return axes[1, 1] / area, -axes[0, 1] / area, -axes[1, 0] / area, axes[0, 0] / area
+
+
+@kernel
+def spans(box: Box) -> tuple[range, range]:
+    """A box's rows and columns. They are unsigned, so that indexing need not check their sign."""
+    left, top, right, bottom = box
+    return range(np.uint64(top), np.uint64(bottom)), range(np.uint64(left), np.uint64(right))
 
 
 @kernel
@@ -88,14 +97,25 @@ def cover_stencil(coverage: Array, stencil: Array, centre: Array, axes: Array) -
     wide, high = (abs(axes[0, 0]) + abs(axes[0, 1])) / 2, (abs(axes[1, 0]) + abs(axes[1, 1])) / 2
     left, top, right, bottom = box = _clip(coverage, x - wide, y - high, x + wide, y + high)
     a, b, c, d = invert(axes)
+    across = (np.arange(left, right) + 0.5 - x) * side
+    us, vs = np.empty(len(across)), np.empty(len(across))
     for row in range(top, bottom):
-        for column in range(left, right):
-            across, down = (column + 0.5 - x) * side, (row + 0.5 - y) * side
-            u = min(max(a * across + b * down + (side + 1) / 2, 0.0), side + 0.999)
-            v = min(max(c * across + d * down + (side + 1) / 2, 0.0), side + 0.999)
-            near, above = int(u), int(v)
-            u, v = u - near, v - above
-            first = stencil[above, near] * (1 - v) + stencil[above + 1, near] * v
-            second = stencil[above, near + 1] * (1 - v) + stencil[above + 1, near + 1] * v
-            coverage[row, column] = (first + (second - first) * u) * (1 / 255)
+        down, covered = (row + 0.5 - y) * side, coverage[row, left:right]
+        for at in range(len(across)):  # A loop of its own, so that it is vectorised.
+            us[at] = min(max(a * across[at] + b * down + (side + 1) / 2, 0.0), side + 0.999)
+            vs[at] = min(max(c * across[at] + d * down + (side + 1) / 2, 0.0), side + 0.999)
+        for at in range(len(across)):
+            covered[at] = _bilinear(stencil, us[at], vs[at]) * (1 / 255)
     return box
+
+
+@kernel
+def _bilinear(image: Array, u: float, v: float) -> float:
+    near, far = np.uint32(u), np.uint32(int(u) + 1)
+    above, below = np.uint32(v), np.uint32(int(v) + 1)
+    if not image[above, near] | image[below, near] | image[above, far] | image[below, far]:
+        return 0.0
+    u, v = u - near, v - above
+    first = image[above, near] * (1 - v) + image[below, near] * v
+    second = image[above, far] * (1 - v) + image[below, far] * v
+    return first + (second - first) * u

@@ -16,7 +16,7 @@ from psdbench.arrays import Array
 from psdbench.jit import kernel
 
 from .artwork import PATTERNS, SKIN, Artwork
-from .coverage import Box, cover_polygon, cover_stencil, invert
+from .coverage import Box, cover_polygon, cover_stencil, invert, spans
 from .description import CANVAS
 from .sampling import Items, Scenes, Surfaces
 
@@ -152,9 +152,9 @@ def _dye_pattern(
 @kernel
 def _dye(paint: Array, box: Box, colour: Array, skin: Array, strength: float, to: Mapping) -> None:
     """Fill a box with a colour under a skin, which repeats and is sampled bilinearly."""
-    left, top, right, bottom = box
-    for y in range(top, bottom):
-        for x in range(left, right):
+    rows, columns = spans(box)
+    for y in rows:
+        for x in columns:
             u, v = to[0] * x + to[1] * y + to[2], to[3] * x + to[4] * y + to[5]
             column, row = math.floor(u), math.floor(v)
             u, v = u - column, v - row
@@ -181,11 +181,11 @@ def _paint(
     paint: Array,
     dyed: bool,
 ) -> None:
-    left, top, right, bottom = box
+    rows, columns = spans(box)
     red, green, blue = colour[0], colour[1], colour[2]
     bit = (1 << label) >> 1
-    for y in range(top, bottom):
-        for x in range(left, right):
+    for y in rows:
+        for x in columns:
             alpha = coverage[y, x]
             if alpha < _INVISIBLE:
                 continue
@@ -206,13 +206,13 @@ def _paint(
 def _paint_flow(
     flow: Array, coverage: Array, box: Box, motion: Array, centre: Array, axes: Array, then: Array
 ) -> None:
-    left, top, right, bottom = box
+    rows, columns = spans(box)
     a, b, c, d = invert(axes)
     across, down = motion[0], motion[1]
     change = then - axes
     rigid = not change.any()
-    for y in range(top, bottom):
-        for x in range(left, right):
+    for y in rows:
+        for x in columns:
             if coverage[y, x] < 0.5:
                 continue
             if not rigid:
