@@ -1,137 +1,191 @@
 """Time the commands and the Python API in a scratch folder, on an otherwise idle machine.
 
-python benchmarks/speed.py data       # --help, generating and loading
-python benchmarks/speed.py scores     # scoring
-python benchmarks/speed.py million    # generating at ten times the usual size
-python benchmarks/speed.py scenes     # generating the other datasets, verifying and exporting
-python benchmarks/speed.py footage VIDEO   # importing it, and twenty times as much
-python benchmarks/speed.py futures RUN     # sampling from a loaded run
-python benchmarks/speed.py RUN...     # training speed, from the logs of finished runs
+python benchmarks/speed.py all 1           # every command and call, at the usual size
+python benchmarks/speed.py all 10          # and at ten times that
+python benchmarks/speed.py scenes          # generating the other datasets
+python benchmarks/speed.py footage VIDEO   # importing it, and many times as much
+python benchmarks/speed.py RUN...          # training speed, from the logs of finished runs
 """
 
 import contextlib
 import os
+import shutil
 import statistics
 import subprocess
 import sys
 import tempfile
 import time
 from collections import deque
-from collections.abc import Callable
+from collections.abc import Callable, Iterable
+from dataclasses import replace
 from functools import partial
 from itertools import islice, product
 from pathlib import Path
 from typing import Any
 
+import av
 import numpy as np
+from PIL import Image
+from torch.utils.data import DataLoader
 
 import psdbench
+from psdbench import registry
 from psdbench.results import RECORD, Record, read_log
 
-REPEATS = 3
+_RUN = Path("runs/shapes/psd/quick-seed0")
+_REPEATS, _LONG_SECONDS = 3, 20
+# A process starts with the peak memory of its parent, so a small one stands in between.
+_MEASURE = """
+import resource, subprocess, sys, time
+started = time.perf_counter()
+subprocess.run(sys.argv[1:], stdout=subprocess.DEVNULL, check=True)
+print(time.perf_counter() - started, resource.getrusage(resource.RUSAGE_CHILDREN).ru_maxrss)
+"""
 
 
-def time_command(words: str, repeats: int = REPEATS) -> int:
-    """Print the median time, and return the peak memory in kB (at least this process's)."""
-    seconds, peak = [], 0
-    for _ in range(repeats):
-        started = time.perf_counter()
-        command = [sys.executable, "-m", "psdbench", *words.split()]
-        process = subprocess.Popen(command, stdout=subprocess.DEVNULL)
-        _, status, usage = os.wait4(process.pid, 0)
-        if status:
-            sys.exit(f"psdbench {words} failed")
-        seconds.append(time.perf_counter() - started)
-        peak = max(peak, usage.ru_maxrss)
-    print(f"psdbench {words}: {statistics.median(seconds):.2f} s", flush=True)
-    return peak
+def _median(measure: Callable[[], float]) -> float:
+    """Of three times, or fewer if they take long."""
+    seconds: list[float] = []
+    while len(seconds) < _REPEATS and sum(seconds) < _LONG_SECONDS:
+        seconds.append(measure())
+    return statistics.median(seconds)
 
 
-def time_call(label: str, call: Callable[[], object], repeats: int = REPEATS) -> None:
-    seconds = []
-    for _ in range(repeats):
+def time_command(words: str, label: str = "", first: Callable[[], object] = tuple) -> None:
+    command, peaks = [sys.executable, "-m", "psdbench", *words.split()], []
+
+    def measure() -> float:
+        first()
+        seconds, peak = subprocess.check_output([sys.executable, "-c", _MEASURE, *command]).split()
+        peaks.append(int(peak))
+        return float(seconds)
+
+    print(f"{label or words}: {_median(measure):.2f} s, {max(peaks) / 1024:.0f} MB", flush=True)
+
+
+def time_call(label: str, call: Callable[[], object]) -> None:
+    def measure() -> float:
         started = time.perf_counter()
         call()
-        seconds.append(time.perf_counter() - started)
-    print(f"{label}: {statistics.median(seconds):.3f} s", flush=True)
+        return time.perf_counter() - started
+
+    print(f"{label}: {_median(measure):.3f} s", flush=True)
 
 
-def time_generating(name: str, n: int, repeats: int = REPEATS) -> None:
-    peak = time_command(f"generate {name} --n {n} --force", repeats)
-    size = Path("data", f"{name}.h5").stat().st_size
-    print(f"  {size / (1.2 * n) / 1000:.1f} kB a sample, {peak / 1024:.0f} MB of memory")
+def time_generating(name: str, n: int) -> None:
+    path = Path("data", f"{name}.h5")
+    time_command(f"generate {name} --n {n}", first=partial(path.unlink, missing_ok=True))
+    print(f"  {path.stat().st_size / (1.2 * n) / 1000:.1f} kB a sample")
 
 
-def time_data() -> None:
+def time_all(scale: int) -> None:
     time_command("--help")
-    time_generating("shapes", 100)
-    for name in ("shapes", "digits", "nine-shapes"):
-        time_generating(name, 100_000)
-    time_call("generate(n=100)", lambda: psdbench.generate("shapes", 100, out="a.h5", force=True))
-    train = psdbench.load("shapes", arrays=["frames", "flow"])
-    order = np.random.default_rng(0).permutation(len(train))[:10_000]
-    time_call("10,000 shuffled samples, one core", lambda: sum(len(train[i]) for i in order))
-    time_loader()
+    for suite in (time_data, time_loading, time_scores, time_runs, time_images, time_tracks):
+        suite(scale)
 
 
-def time_loader() -> None:
-    from torch.utils.data import DataLoader
+def time_data(scale: int) -> None:
+    time_generating("shapes", 100_000 * scale)
+    time_command("verify shapes")
+    time_command(f"show shapes --samples {6 * scale}")
+    clear = partial(shutil.rmtree, "theirs", ignore_errors=True)
+    time_command(f"export shapes --out theirs --n {300 * scale}", first=clear)
+    small = partial(psdbench.generate, "shapes", 1000 * scale, out="small.h5", force=True)
+    time_call(f"generate(n={1000 * scale})", small)
+    time_call("verify() of that", partial(psdbench.verify, "small.h5"))
 
+
+def time_loading(scale: int) -> None:
     train: Any = psdbench.load("shapes", arrays=["frames", "flow"])
-    for workers in (0, 2):
-        batches = iter(DataLoader(train, 64, shuffle=True, num_workers=workers))
-        next(batches)
-        label = f"6,400 shuffled samples from a DataLoader with {workers} workers"
-        time_call(label, partial(deque, islice(batches, 100), 0), repeats=1)
+    order = np.random.default_rng(0).permutation(len(train))[: 10_000 * scale]
+    time_call(f"load(): {len(order)} shuffled", lambda: _consume(map(train.__getitem__, order)))
+    ready: Any = [train[0]] * len(train)
+    loaders = {
+        "no workers": partial(DataLoader, train),
+        "two workers": partial(DataLoader, train, num_workers=2),
+        "two workers that read nothing": partial(DataLoader, ready, num_workers=2),
+    }
+    for label, make in loaders.items():
+        batches = iter(make(batch_size=50, shuffle=True))
+        _consume(batches, 10)
+        time_call(f"  DataLoader with {label}", partial(_consume, batches, 200 * scale))
+
+
+def _consume(items: Iterable[object], count: int | None = None) -> None:
+    deque(islice(items, count), 0)
+
+
+def time_scores(scale: int) -> None:
+    labels = psdbench.load("shapes", "test").read("labels", range(10_000 * scale), 1)[:, 0]
+    labels = np.roll(labels, 1, 2)
+    forms: dict[str, Callable[[], dict[str, Any]]] = {
+        "labels": lambda: {"labels": labels},
+        "per-image": lambda: {"labels": labels, "matching": "image"},
+        "masks": lambda: {"masks": labels[:, None] == np.arange(1, 4)[:, None, None]},
+    }
+    for name, make in forms.items():
+        arrays: dict[str, Any] = make() | {"parents": [-1, 0, 0]}
+        np.savez_compressed(name, **arrays)
+        time_command(f"score {name}.npz")
+        time_call("  score(arrays)", partial(psdbench.score, arrays))
+
+
+def time_runs(scale: int) -> None:
+    time_command("run colour --force")
+    time_command("run psd --budget quick --force")
+    time_command(f"show {_RUN}")
+    record = Record.read(_RUN / RECORD)
+    for seed in range(1, 3 * scale - 1):
+        copy = replace(record, seed=seed)
+        copy.write(shutil.copytree(_RUN, copy.folder("."), copy_function=os.link))
+    for words in ("list", "score --table", "score --table --published", "report"):
+        time_command(words, f"{words}, with {3 * scale} runs")
+
+
+def time_images(scale: int) -> None:
+    frames = psdbench.load("shapes", "test").read("frames", range(20 * scale), 1)[:, 0]
+    names = [f"{number}.png" for number in range(len(frames))]
+    for name, frame in zip(names, frames, strict=True):
+        Image.fromarray(frame).resize((640, 640)).save(name)
+    for count, options in ((len(names), ""), (2 * scale, "--futures 8")):
+        words = f"predict {_RUN} {' '.join(names[:count])} --out parts --force {options}"
+        time_command(words, f"predict {count} images of 640×640 {options}")
+    time_call("load_run()", partial(psdbench.load_run, _RUN))
+    run = psdbench.load_run(_RUN)
+    time_call(f"segment() of {len(frames)} frames", lambda: list(map(run.segment, frames)))
+    time_call(f"futures(count={6 * scale})", partial(run.futures, frames[0], 6 * scale))
+
+
+def time_tracks(scale: int) -> None:
+    """Twelve dots in three groups, on a random walk that all share."""
+    random, frames = np.random.default_rng(0), 20 * scale
+    steps = random.normal(size=(frames, 1, 2)) + random.normal(size=(frames, 3, 2)).repeat(4, 1)
+    tracks = random.random((12, 2)) + steps.cumsum(0)
+    rows = [",".join(map(str, [*place, *tracks[place]])) for place in np.ndindex(frames, 12)]
+    Path("tracks.csv").write_text("\n".join(["frame,dot,x,y", *rows]))
+    time_command("vector-analysis tracks.csv", f"vector-analysis of 12 dots in {frames} frames")
 
 
 def time_scenes() -> None:
-    for name in ("figure", "basketball", "textured", "articulated", "camera", "noisy-flow", "deep"):
-        time_generating(name, 10_000, repeats=1)
-    time_command("verify figure", repeats=1)
-    time_command("export articulated --out theirs --n 1000", repeats=1)
+    for name in registry.names("dataset"):
+        if name != "shapes":
+            time_generating(name, 100_000 if name in ("digits", "nine-shapes") else 10_000)
 
 
 def time_footage(video: Path) -> None:
-    """The longer clip is the same packets, twenty times over."""
-    import av
-
-    with av.open(video) as source, av.open("long.mkv", "w") as long:
-        stream = long.add_stream_from_template(source.streams.video[0])
-        packets = [packet for packet in source.demux(video=0) if packet.size]
-        span, unit = max(packet.pts or 0 for packet in packets) + 40, packets[0].time_base
-        for turn, packet in product(range(20), packets):
-            copy = av.Packet(bytes(packet))
-            copy.pts, copy.time_base = (packet.pts or 0) + turn * span, unit
-            copy.stream, copy.is_keyframe = stream, packet.is_keyframe
-            long.mux(copy)
-    for path, frames in ((video, len(packets)), ("long.mkv", 20 * len(packets))):
-        peak = time_command(f"import {path} --name clip --force", repeats=1)
-        print(f"  {frames} frames, {peak / 1024:.0f} MB of memory")
-
-
-def time_futures(folder: Path) -> None:
-    run = psdbench.load_run(folder)
-    frame = psdbench.load(Record.read(folder / RECORD).dataset, "test")[0]["frames"][0]
-    time_call(f"eight futures from {folder}", lambda: run.futures(frame, 8), repeats=9)
-
-
-def time_scores() -> None:
-    truth = psdbench.load(psdbench.generate("shapes"), "test").read("labels", range(10_000), 1)
-    labels, parents = np.roll(truth[:, 0], 1, 2), [-1, 0, 0]
-    time_scoring({"labels": labels, "parents": parents})
-    time_scoring({"labels": labels, "parents": parents, "matching": "image"})
-    time_scoring({"labels": labels.astype(np.int64), "parents": parents})
-    time_scoring({"masks": labels[:, None] == np.arange(1, 4)[:, None, None], "parents": parents})
-    time_command("score --table --published")
-
-
-def time_scoring(arrays: dict[str, Any]) -> None:
-    form = "labels" if "labels" in arrays else "masks"
-    path = f"{form}-{arrays[form].dtype}-{arrays.get('matching', 'dataset')}.npz"
-    np.savez_compressed(path, **arrays)
-    time_command(f"score {path}")
-    time_call("  score(arrays)", lambda: psdbench.score(arrays))
+    """The longer clips are the same packets, over and over."""
+    for turns in (1, 10, 100):
+        with av.open(video) as source, av.open("long.mkv", "w") as long:
+            stream = long.add_stream_from_template(source.streams.video[0])
+            packets = [packet for packet in source.demux(video=0) if packet.size]
+            span, unit = max(packet.pts or 0 for packet in packets) + 40, packets[0].time_base
+            for turn, packet in product(range(turns), packets):
+                copy = av.Packet(bytes(packet))
+                copy.pts, copy.time_base = (packet.pts or 0) + turn * span, unit
+                copy.stream, copy.is_keyframe = stream, packet.is_keyframe
+                long.mux(copy)
+        label = f"import of {turns * len(packets)} frames"
+        time_command("import long.mkv --name clip --gap 3 --force", label)
 
 
 def report_training(folder: Path) -> None:
@@ -143,23 +197,20 @@ def report_training(folder: Path) -> None:
         print(f"{folder}, {label}: {speed:.0f} samples/s, {loading:.1%} loading")
 
 
-SUITES: dict[str, Callable[..., None]] = {
-    "data": time_data,
-    "scenes": time_scenes,
-    "scores": time_scores,
-    "footage": time_footage,
-    "million": lambda: time_generating("shapes", 1_000_000, repeats=1),
-}
+def in_scratch_folder(suite: Callable[..., None], *arguments: object) -> None:
+    with tempfile.TemporaryDirectory() as scratch, contextlib.chdir(scratch):
+        os.environ["PSDBENCH_WORKDIR"] = "."
+        suite(*arguments)
+
 
 if __name__ == "__main__":
     match sys.argv[1:]:
-        case ["futures", folder]:
-            time_futures(Path(folder))
-        case [suite, *files] if suite in SUITES:  # One at a time: a command inherits our memory.
-            paths = [Path(file).resolve() for file in files]
-            with tempfile.TemporaryDirectory() as scratch, contextlib.chdir(scratch):
-                os.environ["PSDBENCH_WORKDIR"] = "."
-                SUITES[suite](*paths)
+        case ["all", scale]:
+            in_scratch_folder(time_all, int(scale))
+        case ["scenes"]:
+            in_scratch_folder(time_scenes)
+        case ["footage", video]:
+            in_scratch_folder(time_footage, Path(video).resolve())
         case folders:
             for folder in folders:
                 report_training(Path(folder))
