@@ -10,7 +10,7 @@ from typing import Any
 
 import numpy as np
 import torch
-from home import check
+from home import TRAIN, check
 from torch.nn import functional as F
 
 from psdbench.arrays import Array, Floats
@@ -21,7 +21,7 @@ SETTINGS: dict[str, Value] = {
     "binary": True,
     "resolution": SIDE,
     "slots": BALLS + 1,
-    "steps": 800,
+    "steps": 2500,
     "state": 64,
     "width": 8,
     "lr": 5e-3,
@@ -69,15 +69,16 @@ def bouncing_balls(count: int, seed: int) -> Array:
 
 def next_frame_loss(method: str, changes: Mapping[str, Value], count: int = 20_000) -> float:
     """The cross-entropy a frame of the brightest slot's prediction, on unseen clips."""
-    test = torch.from_numpy(bouncing_balls(500, seed=1))
 
-    def measure(model: Any) -> float:
-        steps = model.iterate({"sequence": test})[_SETTLING:]
+    def measure(model: Any, seed: int) -> float:
+        test = torch.from_numpy(bouncing_balls(500, seed))
+        # With the noise of training: a network that has learnt to see through it expects it.
+        steps = model.train().iterate({"sequence": test})[_SETTLING:]
         predicted = torch.stack([step.means.amax(1) for step in steps], 1)
         targets = test[:, : len(steps)].flip(1) / 255
         return float(F.binary_cross_entropy(predicted, targets)) * SIDE**2
 
-    train = torch.from_numpy(bouncing_balls(count, seed=0))
+    train = torch.from_numpy(bouncing_balls(count, TRAIN))
     return check(method, {**SETTINGS, **changes}, {"sequence": train}, measure)
 
 

@@ -9,19 +9,21 @@ from typing import Any
 
 import numpy as np
 import torch
-from home import check
+from home import TRAIN, check
 from scipy.ndimage import binary_erosion
 from sklearn.metrics import adjusted_mutual_info_score
 
 from psdbench.arrays import Bools
 from psdbench.settings import Value, parse_changes
 
-SIDE, SHAPES, FRAMES = 28, 3, 11
+SIDE, SHAPES = 28, 3
+FRAMES, TEST_FRAMES = 11, 21  # The published 20 steps in the test; half as many to train on.
 SETTINGS: dict[str, Value] = {
     "binary": True,
     "resolution": SIDE,
     "slots": SHAPES,
-    "steps": 2000,
+    "frames": TEST_FRAMES,
+    "steps": 7000,
     "state": 64,
     "dense": 256,
     "lr": 5e-3,
@@ -41,13 +43,13 @@ def _outlines() -> Bools:
     return np.array([*hollow, hollow[1][::-1]])
 
 
-def flying_shapes(count: int, seed: int) -> Bools:
+def flying_shapes(count: int, seed: int, frames: int = FRAMES) -> Bools:
     """N,T,K,H,W masks of shapes that fly straight and bounce off the walls."""
     random = np.random.default_rng(seed)
     kinds = random.integers(3, size=(count, 1, SHAPES))
     room = np.stack([np.full(kinds.shape, SIDE - 7), np.where(kinds, SIDE - 12, SIDE - 7)], 3)
     start, speed = random.random(room.shape) * room, random.uniform(-1.5, 1.5, room.shape)
-    travel = start + speed * np.arange(FRAMES)[:, None, None]
+    travel = start + speed * np.arange(frames)[:, None, None]
     corners = np.rint(room - np.abs(travel % (2 * room) - room)).astype(int)
     placed = np.pad(_outlines(), ((0, 0), (SIDE, SIDE), (SIDE, SIDE)))
     windows = np.lib.stride_tricks.sliding_window_view(placed, (SIDE, SIDE), (1, 2))
@@ -60,9 +62,8 @@ def mutual_information(changes: Mapping[str, Value], count: int = 20_000) -> flo
     def clips(masks: Bools) -> torch.Tensor:
         return torch.from_numpy(masks.max(2)[..., None] * np.uint8(255))
 
-    test = flying_shapes(500, seed=1)
-
-    def measure(model: Any) -> float:
+    def measure(model: Any, seed: int) -> float:
+        test = flying_shapes(500, seed, TEST_FRAMES)
         last = model.iterate({"sequence": clips(test)})[-1]
         found, masks = last.shares[..., 0].argmax(1).numpy(), test[:, 0]
         scores = [
@@ -71,7 +72,7 @@ def mutual_information(changes: Mapping[str, Value], count: int = 20_000) -> flo
         ]
         return float(np.mean(scores))
 
-    train = clips(flying_shapes(count, seed=0))
+    train = clips(flying_shapes(count, TRAIN))
     return check("nem", {**SETTINGS, **changes}, {"sequence": train}, measure)
 
 

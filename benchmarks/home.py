@@ -16,6 +16,7 @@ from psdbench.runs import place_model
 from psdbench.settings import Value, make_settings
 from psdbench.training import Trainer
 
+TRAIN, VAL, TEST = range(3)  # The seeds of the three sets of samples.
 _CURVE_POINTS = 5
 
 
@@ -35,29 +36,28 @@ def check(
     method: str,
     changes: Mapping[str, Value],
     samples: Mapping[Input, Tensor],
-    measure: Callable[[Any], float],
+    measure: Callable[[Any, int], float],
 ) -> float:
-    """Train a method and return its `measure`. Prints the learning curve and the speed."""
+    """Train a method and return `measure(model, TEST)`. Prints the curve on VAL, and the speed."""
     kind, device = find_method(method), torch.device("cpu")
     settings = make_settings(kind.settings_type, changes)
     devices.tune(device)
     torch.manual_seed(0)
     model = place_model(kind(settings, (0, 0)), device)
 
-    def measured(step: int) -> float:
-        with torch.no_grad():
-            value = measure(model.eval())
-        note(f"{method} after {step} steps: {value:.4f}")
-        return value
+    @torch.no_grad()
+    def measured(seed: int) -> float:
+        return measure(model.eval(), seed)
 
     def before_step(step: int) -> None:
         if 0 < step < settings.steps and step % -(-settings.steps // _CURVE_POINTS) == 0:
-            measured(step)
+            note(f"{method} after {step} steps: {measured(VAL):.4f}")
             model.train()
 
     with tempfile.TemporaryDirectory() as folder:
         trainer = Trainer(model, _Samples(samples, before_step), 0, device, Path(folder))
         trainer.train(method)
+    note(f"{method} after {settings.steps} steps: {measured(VAL):.4f}")
     speed = settings.steps * settings.batch_size / trainer.seconds
     note(f"{trainer.seconds:.0f} s, {speed:.0f} samples/s")
-    return measured(settings.steps)
+    return measured(TEST)

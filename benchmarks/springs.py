@@ -9,7 +9,7 @@ from typing import Any
 
 import numpy as np
 import torch
-from home import check
+from home import TRAIN, check
 
 from psdbench.arrays import Floats
 from psdbench.batches import Batch
@@ -59,15 +59,15 @@ def _simulate(place: Floats, speed: Floats, stiffness: Floats) -> Floats:
 
 def edge_accuracy(changes: Mapping[str, Value], count: int = 50_000) -> float:
     """NRI's accuracy on unseen systems."""
-    test = Springs(count // 5, seed=1)
 
-    def measure(model: Any) -> float:
+    def measure(model: Any, seed: int) -> float:
+        test = Springs(count // 5, seed)
         edges, pairs = model.edge_probabilities(test.inputs)
         # Type 0 sends nothing, so there is no choice of which type means "joined".
         return float(((edges > 0.5) == test.edges)[pairs > 0].float().mean())
 
     settings = {"length": FRAMES - 1, "steps": 6000, **changes}
-    return check("nri", settings, Springs(count, seed=0).inputs, measure)
+    return check("nri", settings, Springs(count, TRAIN).inputs, measure)
 
 
 if __name__ == "__main__":
