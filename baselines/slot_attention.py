@@ -22,6 +22,7 @@ _SLOT_WIDTH = 64
 _TOP_SPEED = 0.15  # As a share of the frame's side. It stands for full colour.
 _DEVIATION = {"frame": 0.25, "flow": 0.02}
 _OCTAVES = 4
+_EVERYWHERE = slice(None)
 
 
 @dataclass(frozen=True)
@@ -31,7 +32,10 @@ class SlotSettings(MixtureSettings):
     muon_lr: float = override(MixtureSettings, "muon_lr", 0.01)
     flow: bool = setting(False, "group the flow and not the frame, as Motion Grouping does")
     iterations: int = setting(3, "rounds of attention", low=1, high=20)
-    width: int = setting(32, "channels of the encoder and the decoder", low=4, high=1024)
+    width: int = setting(32, "channels of the encoder", low=4, high=1024)
+    widening: int = setting(1, "how many times as wide the decoder is", low=1, high=16)
+    layers: int = setting(2, "hidden layers of the decoder", low=1, high=16)
+    decoded: float = setting(1.0, "share of the pixels drawn in a training step", low=0.01, high=1)
 
 
 class SlotAttention(MixtureMethod[SlotSettings]):
@@ -59,12 +63,13 @@ class SlotAttention(MixtureMethod[SlotSettings]):
             nn.LayerNorm(width), nn.Linear(width, width), nn.ReLU(True), nn.Linear(width, width)
         )
         self.attention = _Attention(width, settings.iterations)
-        self.broadcast = nn.Linear(_SLOT_WIDTH, width)
-        self.decoder_place = nn.Linear(self.places.shape[1], width)
-        self.decoder = nn.Sequential(
-            nn.ReLU(True), nn.Linear(width, width), nn.ReLU(True), nn.Linear(width, width)
-        )
-        self.draw = nn.Linear(width, channels + 1)
+        wide = settings.widening * width
+        self.broadcast = nn.Linear(_SLOT_WIDTH, wide)
+        self.decoder_place = nn.Linear(self.places.shape[1], wide)
+        self.decoder = nn.Sequential()
+        for _ in range(settings.layers):
+            self.decoder.extend([nn.ReLU(True), nn.Linear(wide, wide)])
+        self.draw = nn.Linear(wide, channels + 1)
 
     @classmethod
     def inputs(cls, settings: SlotSettings) -> Inputs:
@@ -76,9 +81,10 @@ class SlotAttention(MixtureMethod[SlotSettings]):
 
     def loss(self, batch: Batch, progress: float) -> dict[str, Tensor]:
         image = self._values(self.shrink(batch[self._source]))
-        means, logits = self.decompose(image, self.count_slots(batch))
+        pixels = self._pixels_to_draw()
+        means, logits = self.decompose(image, self.count_slots(batch), pixels)
         drawn = (logits.softmax(1)[:, :, None] * means).sum(1)
-        return {"loss": 100 * F.mse_loss(drawn, image.flatten(1, 2).mT)}
+        return {"loss": 100 * F.mse_loss(drawn, image.flatten(1, 2)[:, pixels].mT)}
 
     def predict(self, batch: Batch) -> Tensor:
         source = batch[self._source]
@@ -88,16 +94,25 @@ class SlotAttention(MixtureMethod[SlotSettings]):
         means, weights = means.mT.unflatten(2, side), logits.log_softmax(1).unflatten(2, side)
         return label_pixels(self._values(source), means, weights, _DEVIATION[self._source])
 
-    def decompose(self, image: Tensor, slots: int) -> tuple[Tensor, Tensor]:
-        """Each slot's B,K,C,P picture and the B,K,P logits of its mask."""
+    def decompose(
+        self, image: Tensor, slots: int, pixels: Tensor | slice = _EVERYWHERE
+    ) -> tuple[Tensor, Tensor]:
+        """Each slot's B,K,C,P picture and the B,K,P logits of its mask, at `pixels`."""
         with reduced_precision(image.device):
             features = as_rows(self.encoder(image.permute(0, 3, 1, 2)))
             features = self.features(features + self.encoder_place(self.places[:, :4]))
         found = self.attention(features, slots)
         with reduced_precision(image.device):
-            tiled = self.broadcast(found)[:, :, None] + self.decoder_place(self.places)
+            tiled = self.broadcast(found)[:, :, None] + self.decoder_place(self.places[pixels])
             outputs = self.draw(self.decoder(tiled).relu_()).mT.contiguous().float()
         return outputs[:, :, 1:], 4 * outputs[:, :, 0]
+
+    def _pixels_to_draw(self) -> Tensor | slice:
+        """The decoder takes each pixel alone, so a sample of them gives the loss without bias."""
+        count, share = len(self.places), self.settings.decoded
+        if share == 1:
+            return _EVERYWHERE
+        return torch.randperm(count, device=self.places.device)[: round(share * count)]
 
     def _values(self, images: Tensor) -> Tensor:
         full = _TOP_SPEED * max(self.size) if self.settings.flow else 255

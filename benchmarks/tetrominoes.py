@@ -9,7 +9,7 @@ from typing import Any
 
 import numpy as np
 import torch
-from home import check
+from home import TRAIN, check
 from sklearn.metrics import adjusted_rand_score
 
 from psdbench.arrays import Array, Bools
@@ -19,7 +19,10 @@ SIDE, CELL, PIECES = 35, 5, 3
 SETTINGS: dict[str, Value] = {
     "resolution": SIDE,
     "slots": PIECES + 1,
-    "steps": 5000,
+    "steps": 18_000,
+    "widening": 4,
+    "layers": 3,
+    "decoded": 0.15,
     "muon_lr": 0.02,
     "lr": 4e-3,
 }
@@ -53,16 +56,16 @@ def tetrominoes(count: int, seed: int) -> tuple[Array, Array]:
     return images, labels
 
 
-def foreground_ari(changes: Mapping[str, Value], count: int = 30_000) -> float:
+def foreground_ari(changes: Mapping[str, Value], count: int = 60_000) -> float:
     """The mean ARI of the decoder's own masks on unseen images."""
-    images, labels = tetrominoes(320, seed=1)
 
-    def measure(model: Any) -> float:
+    def measure(model: Any, seed: int) -> float:
+        images, labels = tetrominoes(320, seed)
         _, logits = model.decompose(torch.from_numpy(images) / 255, int(model.slots))
         pairs = zip(labels.reshape(len(labels), -1), logits.argmax(1).numpy(), strict=True)
         return float(np.mean([adjusted_rand_score(a[a > 0], b[a > 0]) for a, b in pairs]))
 
-    train = torch.from_numpy(tetrominoes(count, seed=0)[0])
+    train = torch.from_numpy(tetrominoes(count, TRAIN)[0])
     return check("slot-attention", {**SETTINGS, **changes}, {"frame": train}, measure)
 
 

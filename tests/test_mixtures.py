@@ -27,6 +27,7 @@ def scenes(tmp_path_factory):
         ("nem", {"steps": 250, "iterations": 3}),
         ("rnem", {"steps": 250, "iterations": 3}),
         ("slot-attention", {"steps": 500}),
+        ("slot-attention", {"steps": 500, "decoded": 0.5}),
         ("slot-attention", {"steps": 500, "flow": True}),
     ],
 )
