@@ -9,6 +9,7 @@ from .devices import fast_dtype
 from .method import Method, ramp
 
 _MOMENTUM = 0.9
+_NEGLIGIBLE = 1e-20
 _QUINTIC = (3.4445, -4.7750, 2.0315)  # Jordan et al.'s Newton-Schulz coefficients.
 _ITERATIONS = 4
 
@@ -49,7 +50,9 @@ class Optimiser:
         for name, momentum in self._momenta.items():
             weight = self._parameters[name]
             if weight.grad is not None:
-                momentum.lerp_(weight.grad, 1 - _MOMENTUM)
+                # A dead unit's momentum would decay to subnormal numbers and stay there, which
+                # more than doubles the time of a step on Intel processors.
+                momentum.copy_(momentum.lerp_(weight.grad, 1 - _MOMENTUM).hardshrink(_NEGLIGIBLE))
                 update = orthogonalise(weight.grad.lerp_(momentum, _MOMENTUM))
                 weight.mul_(1 - rate * settings.muon_lr * settings.weight_decay)
                 weight.sub_(update, alpha=rate * settings.muon_lr)

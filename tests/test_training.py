@@ -13,8 +13,9 @@ from safetensors.torch import load_file
 import psdbench
 from psdbench import PsdbenchError, devices, results, training
 from psdbench.baselines.comotion import Comotion
+from psdbench.baselines.nri import NRI, NRISettings
 from psdbench.batches import Loader
-from psdbench.optimiser import orthogonalise
+from psdbench.optimiser import Optimiser, orthogonalise
 
 TINY = {"steps": 8, "width": 8, "batch_size": 4}
 
@@ -151,6 +152,19 @@ def test_muon_keeps_a_gradients_singular_vectors_and_levels_its_values(shape):
     inner = left.T @ orthogonalise(gradient).flatten(1).float() @ right.T
     assert ((inner.diagonal() > 0.6) & (inner.diagonal() < 1.25)).all()
     assert (inner - inner.diagonal().diag()).abs().max() < 0.1
+
+
+def test_the_momentum_of_a_dead_unit_ends_at_zero_and_not_at_a_subnormal_number():
+    method = NRI(NRISettings(), (0, 0))
+    optimiser, weight = Optimiser(method), next(method.hidden_layers()[0].parameters())
+    largest = []
+    for step in range(1, 1200):
+        weight.grad = torch.full_like(weight, step == 1)
+        optimiser.step(step)
+        momenta = [value for name, value in optimiser.state().items() if "momentum" in name]
+        largest.append(max(float(momentum.max()) for momentum in momenta))
+    assert largest[100] > 0
+    assert largest[-1] == 0
 
 
 @pytest.mark.parametrize("method", ["psd", "comotion"])
