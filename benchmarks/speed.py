@@ -98,6 +98,8 @@ def time_data(scale: int) -> None:
 def time_loading(scale: int) -> None:
     train: Any = psdbench.load("shapes", arrays=["frames", "flow"])
     order = np.random.default_rng(0).permutation(len(train))[: 10_000 * scale]
+    with train.info.path.open("rb") as file:  # Into the page cache, so as not to time the disk.
+        _consume(iter(partial(file.read, 1 << 24), b""))
     time_call(f"load(): {len(order)} shuffled", lambda: _consume(map(train.__getitem__, order)))
     ready: Any = [train[0]] * len(train)
     loaders = {

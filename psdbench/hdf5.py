@@ -62,9 +62,14 @@ def open_to_read(path: Path) -> h5py.File:
     if not h5py.is_hdf5(path):
         raise PsdbenchError(f"{path} is not an HDF5 file")
     try:
-        return h5py.File(path, "r")
+        file = h5py.File(path, "r")
     except OSError as error:
         raise PsdbenchError(f"{path} is truncated, damaged or being written: {error}") from error
+    # Under shuffled reads the cache of chunk addresses would grow with the file, and gain nothing.
+    cache = file.id.get_mdc_config()
+    cache.max_size = cache.initial_size
+    file.id.set_mdc_config(cache)
+    return file
 
 
 def pack(samples: Array) -> list[bytes]:
