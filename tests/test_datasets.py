@@ -145,7 +145,7 @@ def test_a_damaged_sample_is_noticed(shapes):
     damaged[chunk.byte_offset + chunk.size // 2] ^= 0xFF
     with open("damaged.h5", "wb") as file:  # noqa: PTH123
         file.write(damaged)
-    with pytest.raises(PsdbenchError, match=r"/train/frames in damaged\.h5 is damaged"):
+    with pytest.raises(PsdbenchError, match=r"/train/frames in .*damaged\.h5 is damaged"):
         psdbench.load("damaged.h5")[3]
 
 

@@ -88,8 +88,8 @@ def test_futures_differ_follow_the_seed_and_are_written(run, image, cli, workdir
 
 
 def test_a_moved_part_takes_its_descendants_along(run, image, refused):
-    trained = psdbench.load_run(run)
-    labels = trained.segment(image)
+    trained, doubled = psdbench.load_run(run), image.resize((64, 64), Image.NEAREST)
+    labels = trained.segment(doubled)[::2, ::2]
     slot = np.bincount(labels[labels > 0]).argmax() - 1
     count = len(trained.parents)
     for parents, moved in (
@@ -97,8 +97,8 @@ def test_a_moved_part_takes_its_descendants_along(run, image, refused):
         (np.where(np.arange(count) == slot, -1, slot).tolist(), labels > 0),
     ):
         trained.parents = parents
-        flow = trained.move(image.resize((64, 64), Image.NEAREST), slot, 6, -2).flow[0]
-        assert (flow[..., 0] == 3 * moved).mean() > 0.97
+        flow = trained.move(doubled, slot, 6, -2).flow[0]
+        assert np.array_equal(flow[..., 0], 3 * moved)
         assert set(map(tuple, flow.reshape(-1, 2))) == {(0, 0), (3, -1)}
     image.save("a.png")
     assert "no slot 99" in refused("predict", run, "a.png", "--out", "out", "--move", 99, 1, 1)
