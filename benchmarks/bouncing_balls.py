@@ -5,6 +5,7 @@ python benchmarks/bouncing_balls.py [NAME=VALUE...]
 
 import sys
 from collections.abc import Mapping
+from functools import cache, partial
 from itertools import combinations
 from typing import Any
 
@@ -69,9 +70,10 @@ def bouncing_balls(count: int, seed: int) -> Array:
 
 def next_frame_loss(method: str, changes: Mapping[str, Value], count: int = 20_000) -> float:
     """The cross-entropy a frame of the brightest slot's prediction, on unseen clips."""
+    unseen = cache(partial(bouncing_balls, 500))
 
     def measure(model: Any, seed: int) -> float:
-        test = torch.from_numpy(bouncing_balls(500, seed))
+        test = torch.from_numpy(unseen(seed))
         # With the noise of training: a network that has learnt to see through it expects it.
         steps = model.train().iterate({"sequence": test})[_SETTLING:]
         predicted = torch.stack([step.means.amax(1) for step in steps], 1)

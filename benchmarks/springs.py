@@ -5,6 +5,7 @@ python benchmarks/springs.py [NAME=VALUE...]
 
 import sys
 from collections.abc import Mapping
+from functools import cache, partial
 from typing import Any
 
 import numpy as np
@@ -59,9 +60,10 @@ def _simulate(place: Floats, speed: Floats, stiffness: Floats) -> Floats:
 
 def edge_accuracy(changes: Mapping[str, Value], count: int = 50_000) -> float:
     """NRI's accuracy on unseen systems."""
+    unseen = cache(partial(Springs, count // 5))
 
     def measure(model: Any, seed: int) -> float:
-        test = Springs(count // 5, seed)
+        test = unseen(seed)
         edges, pairs = model.edge_probabilities(test.inputs)
         # Type 0 sends nothing, so there is no choice of which type means "joined".
         return float(((edges > 0.5) == test.edges)[pairs > 0].float().mean())
