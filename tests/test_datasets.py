@@ -1,9 +1,11 @@
 """Writing and reading dataset files."""
 
+import re
 import shutil
 import subprocess
 import sys
 import time
+from pathlib import Path
 
 import h5py
 import numpy as np
@@ -145,7 +147,8 @@ def test_a_damaged_sample_is_noticed(shapes):
     damaged[chunk.byte_offset + chunk.size // 2] ^= 0xFF
     with open("damaged.h5", "wb") as file:  # noqa: PTH123
         file.write(damaged)
-    with pytest.raises(PsdbenchError, match=r"/train/frames in .*damaged\.h5 is damaged"):
+    message = f"/train/frames in {Path.cwd() / 'damaged.h5'} is damaged"
+    with pytest.raises(PsdbenchError, match=re.escape(message)):
         psdbench.load("damaged.h5")[3]
 
 
