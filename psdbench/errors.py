@@ -13,6 +13,7 @@ EXTRAS = {
     "mujoco": "bodies",
     "sleap_io": "sleap",
     "submitit": "slurm",
+    "transformers": "dino",
     "trimesh": "bodies",
 }
 """The extra that installs each optional library."""

@@ -1,6 +1,19 @@
 """Settings with which each built-in method gets through a whole run in a moment."""
 
+from tempfile import TemporaryDirectory
+
+import torch
+from transformers import Dinov2Config, Dinov2Model
+
 from psdbench import registry
+
+_FOLDER = TemporaryDirectory()
+TINY_DINO = _FOLDER.name
+"""A folder with a DINOv2 of two narrow blocks, patches of 4 pixels and random weights."""
+with torch.random.fork_rng([]):
+    torch.manual_seed(0)
+    _SIZES = {"hidden_size": 16, "num_attention_heads": 2, "patch_size": 4, "image_size": 32}
+    Dinov2Model(Dinov2Config(num_hidden_layers=2, **_SIZES)).save_pretrained(TINY_DINO)
 
 _FEW = {"steps": 4, "batch_size": 2}
 _SEGMENTER = _FEW | {"batch_size": 64, "width": 4, "head_width": 8, "pairs": 16}

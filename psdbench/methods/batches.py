@@ -1,5 +1,6 @@
 """Handing a method the inputs that it declared, and nothing else."""
 
+import math
 import time
 from collections.abc import Collection, Iterator, Mapping, Sequence
 from concurrent.futures import Future, ThreadPoolExecutor
@@ -50,6 +51,7 @@ _ORIGINS: dict[Input, _Origin] = {
 class Loader:
     """Batches of one split. While one is in use, a thread reads the next.
 
+    They hold only `samples`, if that is given, and `features` has a row for each of those.
     `seconds` adds up the time spent waiting for them.
     """
 
@@ -61,6 +63,7 @@ class Loader:
         device: torch.device,
         true_flow: bool = False,
         features: Array | None = None,
+        samples: range | None = None,
     ) -> None:
         for name in inputs:
             if name not in get_args(Input):
@@ -68,6 +71,7 @@ class Loader:
         self._origins = _ORIGINS | ({"flow": _Origin("true_flow", 0)} if true_flow else {})
         arrays = [origin.array for name, origin in self._origins.items() if name in inputs]
         self._split, self._features = Split(info, split, arrays), features
+        self._samples = samples or range(len(self._split))
         self._has_trees = "parents" in inputs and "parents" in Split(info, split).arrays
         self.inputs, self.device = inputs, device
         self.seconds = 0.0
@@ -80,7 +84,7 @@ class Loader:
         return self._batch(*(self._drawn(size, seed, each) for each in (step, step + 1)))
 
     def in_order(self, size: int, limit: int | None = None) -> Iterator[Batch]:
-        blocks = blocks_of(range(len(self._split))[:limit], size)
+        blocks = blocks_of(self._samples[:limit], size)
         return map(self._batch, blocks, [*blocks[1:], range(0)])
 
     def read(self, names: Collection[Input], indices: Sequence[int]) -> dict[Input, Tensor]:
@@ -96,7 +100,7 @@ class Loader:
             for name, frame in frames.items():
                 values[name] = samples if frame is None else np.ascontiguousarray(samples[:, frame])
         if "features" in names and self._features is not None:
-            values["features"] = self._features[list(indices)]
+            values["features"] = self._features[list(map(self._samples.index, indices))]
         if "part_count" in names:
             values["part_count"] = np.array(self._count_parts())
         if "parents" in names:
@@ -111,9 +115,10 @@ class Loader:
         return tensors
 
     def _drawn(self, size: int, seed: int, step: int) -> list[int]:
-        count = len(self._split)
+        count = len(self._samples)
         epochs, places = np.divmod(np.arange(step * size, (step + 1) * size), count)
-        return [_order(count, seed, int(e))[at] for e, at in zip(epochs, places, strict=True)]
+        drawn = (_order(count, seed, int(e))[at] for e, at in zip(epochs, places, strict=True))
+        return [self._samples[at] for at in drawn]
 
     def _batch(self, indices: Sequence[int], following: Sequence[int]) -> Batch:
         # Few stages of training need every input, so read ahead those that were last asked for.
@@ -135,6 +140,15 @@ class Loader:
                 "import it with --part, or use --set slots=N if the method has that"
             )
         return len(info.part_names)
+
+
+def spread(count: int, most: int | None) -> range:
+    """At most `most` of `count` samples, in even steps: the first few of a video are all alike.
+
+    >>> list(spread(10, 4)), list(spread(3, 4))
+    ([0, 3, 6, 9], [0, 1, 2])
+    """
+    return range(0, count, math.ceil(count / most) if most and count else 1)
 
 
 def back_and_forth(frames: int, length: int) -> Tensor:

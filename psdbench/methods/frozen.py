@@ -45,8 +45,10 @@ def frozen_networks(model: nn.Module) -> list[nn.Module]:
     return [module.network for module in model.modules() if isinstance(module, Frozen)]
 
 
-def cached_features(model: Method[Any], split: Split, device: torch.device, folder: Path) -> Array:
-    """The model's features of every first frame, mapped from a file that other runs may share."""
+def cached_features(
+    model: Method[Any], split: Split, samples: range, device: torch.device, folder: Path
+) -> Array:
+    """The features of those samples' first frames, mapped from a file that other runs may share."""
 
     @torch.no_grad()
     def compute(indices: range) -> Array:
@@ -58,13 +60,13 @@ def cached_features(model: Method[Any], split: Split, device: torch.device, fold
     for network in frozen_networks(model):
         for weight in network.state_dict().values():
             digest.update(weight.cpu().contiguous().view(-1).view(torch.uint8).numpy().data)
-    digest.update(f"{first.shape} {first.dtype}".encode())
+    digest.update(f"{first.shape} {first.dtype} {samples}".encode())
     # The same weights can give other features, such as another layer's. The first frame tells.
     for number in count():
         name = f"{split.info.fingerprint}-{split.split}-{digest.hexdigest()}-{number}.npy"
         with locked(path := folder / name):
             if is_new := not path.exists():
-                _write(path, first, len(split), compute)
+                _write(path, first, samples, compute)
         features = np.load(path, mmap_mode="r")
         expected = first[0].astype(float)
         if is_new or np.linalg.norm(features[0] - expected) <= _ROUNDING * np.linalg.norm(expected):
@@ -72,11 +74,12 @@ def cached_features(model: Method[Any], split: Split, device: torch.device, fold
     return features
 
 
-def _write(path: Path, first: Array, rows: int, compute: Callable[[range], Array]) -> None:
+def _write(path: Path, first: Array, samples: range, compute: Callable[[range], Array]) -> None:
+    rows = len(samples)
     header = npy.header_data_from_array_1_0(first) | {"shape": (rows, *first.shape[1:])}
     bar = progress_bar("computing features", rows, "frames")
     with atomic(path) as scratch, scratch.open("wb") as file, bar:
         npy.write_array_header_1_0(file, header)
-        for block in blocks_of(range(rows), _FRAMES_AT_ONCE):
+        for block in blocks_of(samples, _FRAMES_AT_ONCE):
             file.write(compute(block).data)
             bar.update(len(block))

@@ -82,6 +82,10 @@ class Method(nn.Module, Generic[S]):
         """The input "features" of B,H,W,3 frames. It is cached, so training must not change it."""
         raise PsdbenchError('a method that declares "features" must define frozen_features(frame)')
 
+    def training_samples(self) -> int | None:
+        """The most samples to train on, spread evenly over the split, if features cost too much."""
+        return None
+
     def hidden_layers(self) -> list[nn.Module]:
         """The modules whose weight matrices Muon trains. Adam trains everything else."""
         return []

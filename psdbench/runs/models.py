@@ -9,7 +9,7 @@ import torch
 
 from psdbench.data.dataset import DatasetInfo, Split
 from psdbench.errors import PsdbenchError
-from psdbench.methods.batches import Input, Loader
+from psdbench.methods.batches import Input, Loader, spread
 from psdbench.methods.frozen import cached_features, frozen_networks
 from psdbench.methods.method import Method, find_method
 from psdbench.settings import make_settings
@@ -33,11 +33,12 @@ class Data:
     def loader(
         self, model: Method[Any], split: str, inputs: Sequence[Input], device: torch.device
     ) -> Loader:
-        features = None
+        frames, features = Split(self.info, split, ["frames"]), None
+        samples = spread(len(frames), model.training_samples() if split == "train" else None)
         if "features" in inputs:
             cache = folders.root(self.workdir) / "features"
-            features = cached_features(model, Split(self.info, split, ["frames"]), device, cache)
-        return Loader(self.info, split, inputs, device, self.true_flow, features)
+            features = cached_features(model, frames, samples, device, cache)
+        return Loader(self.info, split, inputs, device, self.true_flow, features, samples)
 
 
 def build_model(record: Record, device: torch.device) -> Method[Any]:

@@ -225,6 +225,28 @@ def test_frozen_features_are_computed_once_and_their_weights_never_stored(define
     assert changed.scores["mean_iou"] < result.scores["mean_iou"] / 2
 
 
+def test_a_method_may_train_on_some_samples_and_their_features_alone(define, shapes):
+    name = define(
+        FROZEN.format(1)
+        + """
+    train_inputs = ("features", "frame")
+
+    def training_samples(self):
+        return 7
+
+    def calibrate(self, batches):
+        for batch in (next(batches) for _ in range(7)):
+            assert torch.allclose(batch["features"], batch["frame"].amin(3).float(), rtol=1e-3)
+            FRAMES.update(frame.numpy().tobytes() for frame in batch["frame"])
+""",
+        top="SEEN, FRAMES = [], set()",
+    )
+    psdbench.run(name, shapes, settings=BRIEF)
+    assert sum(size for size in sys.modules["own"].SEEN if size > 1) == 7 + 20
+    expected = psdbench.load(shapes)[:]["frames"][::29, 0]
+    assert {frame.tobytes() for frame in expected} == sys.modules["own"].FRAMES
+
+
 def test_frozen_weights_must_be_declared(define, shapes, refused):
     name = define(FROZEN.format(1) + "    pretrained_weights = ()")
     assert "must declare pretrained_weights" in refused("run", name, "--data", shapes)

@@ -1,0 +1,1 @@
+"""Baselines on the frozen features of DINOv2."""
