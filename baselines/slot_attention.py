@@ -22,11 +22,11 @@ from psdbench.methods.mixtures import (
 from psdbench.methods.pixels import as_rows
 from psdbench.settings import override, setting
 
-_SLOT_WIDTH = 64
+SLOT_WIDTH = 64
 _TOP_SPEED = 0.15  # As a share of the frame's side. It stands for full colour.
 _DEVIATION = {"frame": 0.25, "flow": 0.02}
 _OCTAVES = 4
-_EVERYWHERE = slice(None)
+EVERYWHERE = slice(None)
 
 
 @dataclass(frozen=True)
@@ -55,7 +55,7 @@ class SlotAttention(MixtureMethod[SlotSettings]):
         super().__init__(settings, size)
         self._source: Input = "flow" if settings.flow else "frame"
         channels, width = 2 if settings.flow else 3, settings.width
-        self.places = nn.Buffer(_places(settings.resolution), persistent=False)
+        self.places = nn.Buffer(places(settings.resolution, settings.resolution), persistent=False)
         self.encoder = nn.Sequential(
             nn.Conv2d(channels, width, 5, padding=2),
             nn.ReLU(True),
@@ -66,9 +66,9 @@ class SlotAttention(MixtureMethod[SlotSettings]):
         self.features = nn.Sequential(
             nn.LayerNorm(width), nn.Linear(width, width), nn.ReLU(True), nn.Linear(width, width)
         )
-        self.attention = _Attention(width, settings.iterations)
+        self.attention = Attention(width, settings.iterations)
         wide = settings.widening * width
-        self.broadcast = nn.Linear(_SLOT_WIDTH, wide)
+        self.broadcast = nn.Linear(SLOT_WIDTH, wide)
         self.decoder_place = nn.Linear(self.places.shape[1], wide)
         self.decoder = nn.Sequential()
         for _ in range(settings.layers):
@@ -85,7 +85,7 @@ class SlotAttention(MixtureMethod[SlotSettings]):
 
     def loss(self, batch: Batch, progress: float) -> dict[str, Tensor]:
         image = self._values(self.shrink(batch[self._source]))
-        pixels = self._pixels_to_draw()
+        pixels = some_of(self.places, self.settings.decoded)
         means, logits = self.decompose(image, self.count_slots(batch), pixels)
         drawn = (logits.softmax(1)[:, :, None] * means).sum(1)
         return {"loss": 100 * F.mse_loss(drawn, image.flatten(1, 2)[:, pixels].mT)}
@@ -99,7 +99,7 @@ class SlotAttention(MixtureMethod[SlotSettings]):
         return label_pixels(self._values(source), means, weights, _DEVIATION[self._source])
 
     def decompose(
-        self, image: Tensor, slots: int, pixels: Tensor | slice = _EVERYWHERE
+        self, image: Tensor, slots: int, pixels: Tensor | slice = EVERYWHERE
     ) -> tuple[Tensor, Tensor]:
         """Each slot's B,K,C,P picture and the B,K,P logits of its mask, at `pixels`."""
         with reduced_precision(image.device):
@@ -111,22 +111,17 @@ class SlotAttention(MixtureMethod[SlotSettings]):
             outputs = self.draw(self.decoder(tiled).relu_()).mT.contiguous().float()
         return outputs[:, :, 1:], 4 * outputs[:, :, 0]
 
-    def _pixels_to_draw(self) -> Tensor | slice:
-        """The decoder takes each pixel alone, so a sample of them gives the loss without bias."""
-        count, share = len(self.places), self.settings.decoded
-        if share == 1:
-            return _EVERYWHERE
-        return torch.randperm(count, device=self.places.device)[: round(share * count)]
-
     def _values(self, images: Tensor) -> Tensor:
         full = _TOP_SPEED * max(self.size) if self.settings.flow else 255
         return without_background(images) / full
 
 
-class _Attention(nn.Module):
+class Attention(nn.Module):
+    """B,K,`SLOT_WIDTH` slots, which start at random and compete for B,P,`inputs` features."""
+
     def __init__(self, inputs: int, iterations: int) -> None:
         super().__init__()
-        width, self._iterations = _SLOT_WIDTH, iterations
+        width, self._iterations = SLOT_WIDTH, iterations
         self.mean = nn.Parameter(torch.zeros(width))
         self.log_deviation = nn.Parameter(torch.zeros(width))
         # A key is folded into the query, and a value's layer follows the weighted mean. That is
@@ -143,7 +138,7 @@ class _Attention(nn.Module):
 
     def forward(self, features: Tensor, count: int) -> Tensor:
         features = F.layer_norm(features.float(), features.shape[2:])
-        draws = torch.randn(len(features), count, _SLOT_WIDTH, device=features.device)
+        draws = torch.randn(len(features), count, SLOT_WIDTH, device=features.device)
         slots = self.mean + self.log_deviation.exp() * draws
         for _ in range(self._iterations):
             logits = self.query(slots) @ features.mT * features.shape[2] ** -0.5
@@ -154,8 +149,15 @@ class _Attention(nn.Module):
         return slots
 
 
-def _places(side: int) -> Tensor:
+def places(rows: int, columns: int) -> Tensor:
     """P,F: (y, x, 1 - y, 1 - x), then waves of y and x that let a per-pixel decoder draw edges."""
-    grid = torch.cartesian_prod(*[torch.linspace(0, 1, side)] * 2)
+    grid = torch.cartesian_prod(torch.linspace(0, 1, rows), torch.linspace(0, 1, columns))
     angles = (grid[..., None] * math.pi * 2 ** torch.arange(_OCTAVES)).flatten(1)
     return torch.cat([grid, 1 - grid, angles.sin(), angles.cos()], 1)
+
+
+def some_of(places: Tensor, share: float) -> Tensor | slice:
+    """A decoder takes each place alone, so a sample of them gives the loss without bias."""
+    if share == 1:
+        return EVERYWHERE
+    return torch.randperm(len(places), device=places.device)[: max(1, round(share * len(places)))]

@@ -43,7 +43,9 @@ def check(
     settings = make_settings(kind.settings_type, changes)
     tune_for_torch()
     torch.manual_seed(0)
-    model = place_model(kind(settings, (0, 0)), device)
+    frames = samples.get("frame", samples.get("sequence"))
+    size = (0, 0) if frames is None else (frames.shape[-3], frames.shape[-2])
+    model = place_model(kind(settings, size), device)
 
     @torch.no_grad()
     def measured(seed: int) -> float:

@@ -18,11 +18,14 @@ with torch.random.fork_rng([]):
 _FEW = {"steps": 4, "batch_size": 2}
 _SEGMENTER = _FEW | {"batch_size": 64, "width": 4, "head_width": 8, "pairs": 16}
 _EM = _FEW | {"width": 2, "dense": 8, "resolution": 16}
+_DINO = {"weights": TINY_DINO, "side": 32, "blocks": 1, "samples": 8, "slots": 3}
 TINY = {
     "colour": {},
     "comotion": _SEGMENTER,
     "covariance-tree": {"scenes": 5},
     "cvae3d": _FEW | {"width": 4},
+    "dino-clusters": _DINO,
+    "dinosaur": _FEW | _DINO | {"width": 8},
     "flow-clusters": {},
     "linkage": _SEGMENTER | {"slots": 4},
     "nem": _EM,

@@ -1,4 +1,4 @@
-"""Frozen DINOv2 (Oquab et al., TMLR 2024), as every method here uses it."""
+"""Frozen DINOv2 (Oquab et al., 2023), as every method here uses it."""
 
 from collections.abc import Iterator
 from contextlib import contextmanager
@@ -65,12 +65,13 @@ def _load(weights: str) -> Any:
     for offline in (True, False):  # Once it is downloaded, a run asks the hub nothing.
         try:
             with _quietly():
-                network, report = Dinov2Model.from_pretrained(
+                loaded: Any = Dinov2Model.from_pretrained(
                     source, use_safetensors=True, local_files_only=offline, output_loading_info=True
                 )
         except (OSError, ValueError, RuntimeError, SafetensorError) as error:
             reason = str(error).partition("\n")[0]
         else:
+            network, report = loaded
             if not report["missing_keys"]:
                 return network.float()
             reason = "they are another network's"

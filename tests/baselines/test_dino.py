@@ -2,15 +2,22 @@
 
 import shutil
 
+import home
+import numpy as np
 import pytest
 import torch
-from every_method import TINY_DINO
+from every_method import TINY, TINY_DINO
+from PIL import Image
 from safetensors.torch import load_file, save_file
+from sklearn.metrics import adjusted_rand_score
 from transformers import BitImageProcessor, Dinov2Model
 from transformers.utils import logging
 
+import psdbench
 from psdbench import PsdbenchError
-from psdbench.baselines.dino.backbone import Dino
+from psdbench.baselines.dino.backbone import DINOV2, Dino
+from psdbench.baselines.dino.clusters import k_means
+from psdbench.baselines.dino.method import trim
 
 
 @pytest.mark.parametrize("blocks", [1, 2])
@@ -50,3 +57,78 @@ def test_weights_that_cannot_be_had_are_named_in_one_line(fault, workdir, capfd)
 def test_too_many_blocks_are_refused():
     with pytest.raises(PsdbenchError, match="has 2 blocks, not 3"):
         Dino(TINY_DINO, 32, 3)
+
+
+def test_k_means_finds_clusters_that_are_there():
+    torch.manual_seed(0)
+    truth = torch.arange(200) % 3
+    points = torch.nn.functional.normalize(torch.eye(8)[truth] + 0.1 * torch.randn(200, 8))
+    assert adjusted_rand_score(truth, (points @ k_means(points, 3).T).argmax(1)) == 1
+
+
+def test_a_rough_mask_is_trimmed_to_a_thin_limb_on_a_patterned_background():
+    frame = torch.randint(3, (1, 64, 64, 3), generator=torch.manual_seed(0)).byte() * 40
+    limb, rough = torch.zeros(2, 1, 64, 64, dtype=torch.bool)
+    limb[:, 10:50, 30:35], rough[:, 8:56, 24:40] = True, True
+    frame[limb] = 200
+    found = trim(rough, frame)
+    assert (found & limb).sum() / (found | limb).sum() > 0.9
+
+
+def test_clusters_keep_their_identity_on_footage_with_no_parts_named(workdir, cli):
+    (workdir / "clip").mkdir()
+    for time in range(40):
+        frame = np.zeros((32, 64, 3), np.uint8)
+        frame[6:14, 6 + time : 18 + time] = 255, 255, 120
+        frame[18:26, 46 - time : 58 - time] = 120, 255, 255
+        Image.fromarray(frame).save(f"clip/{time}.png")
+    cli("import", "clip", "--name", "bars", "--size", 64, "--gap", 1)
+    settings = TINY["dino-clusters"] | {"side": 128, "slots": 2}
+    run = psdbench.load_run(psdbench.run("dino-clusters", "bars", settings=settings).folder)
+    found = set()
+    for time in (0, 20, 39):
+        labels = run.segment(Image.open(f"clip/{time}.png"))
+        found.add((labels[0, 0], labels[10, 12 + time], labels[22, 52 - time]))
+    assert found in ({(0, 1, 2)}, {(0, 2, 1)})
+
+
+def test_the_real_features_find_a_body_and_tell_its_parts_apart():
+    try:
+        Dino(DINOV2, 224, 1)
+    except PsdbenchError:
+        pytest.skip("DINOv2 cannot be downloaded")
+    data = psdbench.generate("humanoid", 20)
+    scores = psdbench.run("dino-clusters", data, budget="quick", split="val").scores
+    assert scores["mean_iou"] > 0.25
+    assert scores["fg_ari"] > 0.35
+
+
+def boxes(count, seed):
+    """8×8 patches: a background and two boxes on it, which are of two among four kinds."""
+    random = np.random.default_rng(seed)
+    labels = np.zeros((count, 8, 8), int)
+    for image in labels:
+        for box, (top, left) in enumerate(random.integers(5, size=(2, 2)), 1):
+            image[top : top + 4, left : left + 4] = box
+    kinds = np.array([[0, *(1 + random.permutation(4)[:2])] for _ in labels])
+    features = np.random.default_rng(0).normal(size=(5, 16))[
+        kinds[np.arange(count)[:, None, None], labels]
+    ]
+    features[..., :2] = np.mgrid[-3.5:4, -3.5:4].transpose(1, 2, 0) / 2  # A ViT's hold the place.
+    return torch.from_numpy(features + random.normal(0, 0.3, features.shape)).half(), labels
+
+
+def test_dinosaur_learns_to_group_features():
+    scores = []
+
+    def agreement(model, seed):
+        features, labels = boxes(20, seed)
+        pairs = zip(
+            labels.reshape(20, -1), model.slot_scores(features).argmax(1).flatten(1), strict=True
+        )
+        scores.append(np.mean([adjusted_rand_score(*pair) for pair in pairs]))
+        return scores[-1]
+
+    settings = TINY["dinosaur"] | {"steps": 400, "width": 64, "batch_size": 16, "decoded": 1}
+    samples = {"features": boxes(1000, home.TRAIN)[0], "frame": torch.zeros(1000, 32, 32, 3)}
+    assert home.check("dinosaur", settings, samples, agreement) > max(0.4, scores[0] + 0.2)

@@ -48,7 +48,7 @@ def test_the_pretend_device_is_as_strict_as_a_real_one(on_pretend_cuda):
 
 def use_from_start_to_end(method, workdir):
     """The device of the run, and the waits for it in one more step of each stage."""
-    from psdbench.methods.batches import Loader
+    from psdbench.runs.models import Data
 
     data = psdbench.generate("shapes", 20, size=frame_size(method), workdir=workdir)
     record = psdbench.run(
@@ -57,9 +57,10 @@ def use_from_start_to_end(method, workdir):
     run, split = psdbench.load_run(record.folder(workdir), "cuda"), psdbench.load(data)
     if isinstance(run.model, psdbench.DynamicMethod) and run.parents:
         run.move(split[0]["frames"][0], 0, 3.0, 1.0)
-    batch = dict(
-        Loader(split.info, "train", record.train_inputs, pretend_cuda.GPU).shuffled(2, 0, 0)
+    loader = Data(split.info, False, workdir).loader(
+        run.model, "train", record.train_inputs, pretend_cuda.GPU
     )
+    batch = dict(loader.shuffled(2, 0, 0))
     for _ in range(2):  # The first time, a method may read what it then remembers.
         pretend_cuda.waits.clear()
         for progress in (0.1, 0.9) if record.steps else ():
