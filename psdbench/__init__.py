@@ -19,6 +19,7 @@ if TYPE_CHECKING:
     from .methods.frozen import Frozen as Frozen
     from .methods.method import Method as Method
     from .methods.method import Prediction as Prediction
+    from .report.discovery import discover as discover
     from .runs.loaded_run import load_run as load_run
     from .runs.running import run as run
     from .scoring.scorer import score as score
@@ -35,6 +36,7 @@ _MODULES = {
     "PsdbenchError": "errors",
     "Settings": "settings",
     "Source": "data.writer",
+    "discover": "report.discovery",
     "export": "data.exporting",
     "generate": "data.generation",
     "generate_suite": "data.generation",

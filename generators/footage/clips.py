@@ -27,8 +27,11 @@ class Clip(Reel):
             raise PsdbenchError(f"--gap does not apply to {path}, which holds ready-made pairs")
         if self.video and gap is None:
             steps = round(_SECONDS_A_PAIR / self.video.step, 2)
-            self.gap = min(max(1, round(steps)), LIMITS["gap"][1])
-            self.seconds = self.gap * self.video.step
+            self.pair_at(min(max(1, round(steps)), LIMITS["gap"][1]))
+
+    def pair_at(self, gap: int) -> None:
+        """Pair frames that are so many of the usual steps apart."""
+        self.gap, self.seconds = gap, gap * self.video.step if self.video else None
 
     def describe(self) -> dict[str, Any]:
         """For the dataset's `spec`."""

@@ -8,8 +8,6 @@ from numpy.lib.stride_tricks import sliding_window_view
 
 from psdbench.support.arrays import Array
 
-from ..optical_flow import warped
-
 _THUMBNAIL = 32, 32  # Small enough to average noise away.
 _AROUND = 12  # Frames on either side.
 _STANDS_OUT = 3.0  # Times the change that it is compared with.
@@ -20,15 +18,20 @@ class Look(NamedTuple):
     thumbnail: Array
     """Of a pair's first frame."""
     unexplained: float
-    """The change that its flow does not account for, and that most of the picture shows."""
+    """The change that its flow does not account for, and that most of the picture shows.
+    NaN if it has no flow."""
 
 
-def look_at(first: Array, second: Array, flow: Array) -> Look:
-    before, after = (
-        cv2.resize(frame, _THUMBNAIL, interpolation=cv2.INTER_AREA)
-        for frame in (first, warped(second, flow))
-    )
-    return Look(before, float(np.median(cv2.absdiff(before, after))))
+def look_at(first: Array, moved_back: Array | None = None) -> Look:
+    """`moved_back` is the second frame, with the flow undone."""
+    before = _thumbnail(first)
+    if moved_back is None:
+        return Look(before, np.nan)
+    return Look(before, float(np.median(cv2.absdiff(before, _thumbnail(moved_back)))))
+
+
+def _thumbnail(frame: Array) -> Array:
+    return cv2.resize(frame, _THUMBNAIL, interpolation=cv2.INTER_AREA)
 
 
 class Cuts:
@@ -52,7 +55,7 @@ class Cuts:
         nearby = sliding_window_view(np.pad(changes, _AROUND), 2 * _AROUND + 1)
         shot = np.cumsum(_stands_out(changes, np.partition(nearby, -3)[:, -3]))
         # Against the clip's median, so that a flickering lamp is no fade.
-        fades = _stands_out(unexplained, np.median(unexplained))
+        fades = _stands_out(unexplained, np.nanmedian(unexplained))
         return ((shot != shot[partners]) | fades).tolist()
 
 

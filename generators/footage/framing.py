@@ -1,6 +1,8 @@
 """Cropping and shrinking a clip's images, flow and labels to a dataset's frame."""
 
+from collections.abc import Sequence
 from dataclasses import dataclass, replace
+from typing import Any
 
 import cv2
 import numpy as np
@@ -9,7 +11,8 @@ from PIL import Image
 from psdbench.errors import PsdbenchError
 from psdbench.support.arrays import Array
 from psdbench.support.footage.reels import Frame
-from psdbench.support.images import Box, Size, scaled_box
+from psdbench.support.footage.subjects import crops_around, moving_box
+from psdbench.support.images import Box, Size, box_of, enclosing, scaled_box, size_of
 
 from ..optical_flow import estimate_flow, rounded, where_supported
 from .clips import Clip
@@ -34,14 +37,18 @@ class Framing:
     fitted: Size
 
     @classmethod
-    def of(cls, clip: Clip, crop: tuple[int, ...] | None, side: int) -> "Framing":
-        left, top, width, height = crop or (0, 0, *clip.size)
-        right, bottom = left + width, top + height
+    def of(cls, clip: Clip, box: Box | None, side: int) -> "Framing":
+        left, top, right, bottom = box = box or (0, 0, *clip.size)
+        width, height = size_of(box)
         if not (0 <= left < right <= clip.size[0] and 0 <= top < bottom <= clip.size[1]):
             raise PsdbenchError(f"the crop does not fit {clip.path}, which is {_sides(clip.size)}")
         scale = side / max(width, height)
         fitted = max(1, round(width * scale)), max(1, round(height * scale))
-        return cls(clip, (left, top, right, bottom), fitted)
+        return cls(clip, box, fitted)
+
+    def describe(self) -> dict[str, Any]:
+        """For the dataset's `spec`."""
+        return self.clip.describe() | {"crop": [*self.box[:2], *size_of(self.box)]}
 
     def crop(self, frame: Frame) -> Cropped:
         box = self._box_in(frame.image.size, f"frame {frame.name} of {self.clip.path}")
@@ -72,6 +79,20 @@ class Framing:
                 f"{what} is {_sides(size)}, but its clip is {_sides(self.clip.size)}"
             )
         return scaled_box(self.box, self.clip.size, size)
+
+
+def choose_boxes(
+    clips: Sequence[Clip], crop: Sequence[int] | None, auto: bool, shared: bool, least: int
+) -> dict[Clip, Box]:
+    """What to keep of each clip. With `shared`, those of one size keep the same."""
+    if crop or not auto:
+        return {clip: box_of(crop or (0, 0, *clip.size)) for clip in clips}
+    boxes = {}
+    for size in {clip.size for clip in clips}:
+        alike = [clip for clip in clips if clip.size == size]
+        own = crops_around(list(map(moving_box, alike)), size, least)
+        boxes |= dict(zip(alike, [enclosing(own)] * len(own) if shared else own, strict=True))
+    return boxes
 
 
 def _resized(flow: Array, size: Size) -> Array:

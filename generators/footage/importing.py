@@ -21,18 +21,22 @@ from psdbench.support import workdir as folders
 from psdbench.support.arrays import Array
 from psdbench.support.files import StrPath, as_paths, locked, refuse_to_overwrite
 from psdbench.support.flow_files import read_flo
+from psdbench.support.images import enclosing
 from psdbench.support.progress import note, progress_bar
 from psdbench.support.threads import default_workers, in_order
 from psdbench.trees import ROOT
 
+from ..optical_flow import warped
 from .annotations import Annotated, Annotations, fit_gap
 from .clips import Clip
 from .cuts import Cuts, Look, look_at
-from .framing import Cropped, Framing
-from .splits import Extent, Pair, divide, tell_left_out
+from .framing import Cropped, Framing, choose_boxes
+from .pacing import suitable_gap
+from .splits import STILL, Extent, Pair, divide, divide_for_training, tell_left_out
 
 _STILL, _FEWEST_MOVING = 0.1, 0.002  # Pixels a pair, and the share of the image that exceeds it.
 _MAX_PAIRS = 1_000_000
+_ENOUGH_PAIRS = 1000  # With `auto`. More would cost time and memory, and teach little.
 
 
 @dataclass(frozen=True)
@@ -42,6 +46,7 @@ class ImportOptions:
     crop: tuple[int, ...] | None
     flow: Path | None
     val: int | None
+    auto: bool
     workers: int
 
 
@@ -58,6 +63,7 @@ def import_footage(
     keypoints: StrPath | Sequence[StrPath] = (),
     points: Sequence[str] = (),
     val: int | None = None,
+    auto: bool = False,
     force: bool = False,
     workdir: StrPath | None = None,
 ) -> Path:
@@ -69,7 +75,7 @@ def import_footage(
         raise PsdbenchError("--val counts labelled frames, so it needs --labels or --keypoints")
     paths = list(dict.fromkeys(path.resolve() for path in as_paths(sources)))
     flow, labels = (None if folder is None else Path(folder) for folder in (flow, labels))
-    options = ImportOptions(size, gap, crop, flow, val, default_workers())
+    options = ImportOptions(size, gap, crop, flow, val, auto, default_workers())
     path = folders.dataset_path(name, workdir)
     with locked(path), tempfile.TemporaryFile(dir=path.parent) as scratch:
         refuse_to_overwrite(path, force)
@@ -78,6 +84,8 @@ def import_footage(
         footage = _Footage(given, options, scratch)
         counts = {split: len(rows) for split, rows in footage.rows.items()}
         write_dataset(path, name, footage, 0, counts, options.workers)
+    for clip in footage.spec["clips"] if auto else ():
+        note(f"{clip['name']}: --crop {' '.join(map(str, clip['crop']))} --gap {clip['gap']}")
     kept = ", ".join(f"{count} pairs for {split}" for split, count in counts.items())
     note(kept + tell_left_out(footage.left_out))
     return path
@@ -91,12 +99,15 @@ class _Footage:
         self._masks, self._sources = given.masks, len(given.sources)
         self.part_names, self.parents = self._masks.part_names, self._masks.parents
         clips, everything = [each.clip for each in given.sources], given.sources + given.stills
-        # As `predict` does, crop a still only if it has the size of a source.
-        sizes = {clip.size for clip in clips}
-        framings = [
-            Framing.of(each.clip, options.crop if each.clip.size in sizes else None, options.size)
-            for each in everything
-        ]
+        # Keypoints are scored by the parts' places in the frame, so their clips need one crop.
+        shared = bool(given.point_names)
+        boxes = choose_boxes(clips, options.crop, options.auto, shared, options.size)
+        for still in given.stills:  # As `predict` does, crop it only if it has a source's size.
+            if alike := [boxes[clip] for clip in clips if clip.size == still.clip.size]:
+                boxes[still.clip] = enclosing(alike)
+        framings = [Framing.of(e.clip, boxes.get(e.clip), options.size) for e in everything]
+        offered = sum(clip.length // (1 + clip.has_pairs) for clip in clips) if options.auto else 0
+        self._share = _ENOUGH_PAIRS / max(offered, _ENOUGH_PAIRS)
         sides = np.max([framing.fitted for framing in framings], 0)
         width, height = np.maximum(16, sides + -sides % 4).tolist()
         self._layout = np.dtype(
@@ -112,15 +123,17 @@ class _Footage:
         extents = list(map(self._add, range(len(everything)), framings, everything))
         if given.point_names and not self._labelled["keypoints"]:
             raise PsdbenchError("every frame that has keypoints lies beyond the end of its clip")
-        self.rows = divide(self._pairs, extents[: len(clips)], options.val, self.left_out)
+        divided = divide_for_training if options.auto else divide
+        self.rows = divided(self._pairs, extents[: len(clips)], options.val, self.left_out)
         self._truths = {
             split: [name for name, frames in self._labelled.items() if self._count(split, frames)]
             for split in ("val", "test")
         }
         self.spec: dict[str, Any] = {
-            "clips": [clip.describe() for clip in clips],
+            "clips": [framing.describe() for framing in framings[: len(clips)]],
             "size": options.size,
             "crop": options.crop,
+            "auto": options.auto,
             "tree_known": any(parent != ROOT for parent in self.parents),
             "left_out": dict(self.left_out),
         }
@@ -157,20 +170,25 @@ class _Footage:
         options, clip, cuts = self._options, framing.clip, Cuts()
         if given.flows and not clip.has_pairs:
             fit_gap(clip, framing, given.flows, stated=options.gap is not None)
+        elif options.auto and options.gap is None and not clip.has_pairs and clip.length > 1:
+            clip.pair_at(suitable_gap(framing))
 
-        def prepare(first: Cropped, second: Cropped) -> tuple[Pair, Array, Look]:
+        def prepare(first: Cropped, second: Cropped) -> tuple[Pair, Array | None, Look]:
             mask = given.masks.pop(first.name, None)
             points = given.points.pop(first.name, given.points.pop(first.number, None))
+            labelled = mask is not None or points is not None
+            if not labelled and self._is_skipped(first.number, clip):
+                pair = Pair(number, first.number, second.number, labelled, moves=False)
+                return pair, None, look_at(first.fitted)
             sample = self._sample(first, second, framing, given.flows.get(first.name), mask)
             sample["keypoints"] = np.nan if points is None else points
             for name, label in (("labels", mask), ("keypoints", points)):
                 if label is not None:
                     self._labelled[name].add((number, first.number))
             moves = bool((np.abs(sample["flow"]) > _STILL).mean() > _FEWEST_MOVING)
-            labelled = mask is not None or points is not None
             pair = Pair(number, first.number, second.number, labelled, moves)
             flow = sample["flow"][0, : framing.fitted[1], : framing.fitted[0]]
-            return pair, sample, look_at(first.fitted, second.fitted, flow)
+            return pair, sample, look_at(first.fitted, warped(second.fitted, flow))
 
         pairs = list[Pair]()
         frames = clip.in_pairs(map(framing.crop, clip.frames()))
@@ -180,7 +198,7 @@ class _Footage:
             for pair, sample, look in in_order(jobs, 2 * options.workers):
                 pairs.append(pair)
                 cuts.add(look)
-                if pair.is_kept:
+                if sample is not None and pair.is_kept:
                     self._scratch.write(sample.tobytes())
                 if self._scratch.tell() > _MAX_PAIRS * self._layout.itemsize:
                     raise PsdbenchError(f"the footage has more than {_MAX_PAIRS:,} pairs")
@@ -190,10 +208,14 @@ class _Footage:
         if given.points:
             note(f"{len(given.points)} frames with keypoints lie beyond the end of {clip.path}")
         partners = [pair.second for pair in pairs]
-        self._sift(pairs, [False] * len(pairs) if clip.has_pairs else cuts.across(partners))
+        across_a_cut = [False] * len(pairs) if clip.has_pairs else cuts.across(partners)
+        self._sift(clip, pairs, across_a_cut)
         return Extent(pairs[-1].second + 1, 0 if clip.has_pairs else clip.gap)
 
-    def _sift(self, pairs: list[Pair], across_a_cut: list[bool]) -> None:
+    def _is_skipped(self, frame: int, clip: Clip) -> bool:
+        return frame // (1 + clip.has_pairs) * self._share % 1 >= self._share
+
+    def _sift(self, clip: Clip, pairs: list[Pair], across_a_cut: list[bool]) -> None:
         """List the pairs that are in the scratch file, and count those of no use."""
         last = max((pair.first for pair in pairs if pair.first != pair.second), default=0)
         for pair, cut in zip(pairs, across_a_cut, strict=True):
@@ -205,7 +227,8 @@ class _Footage:
             elif cut:
                 self.left_out["across a cut"] += 1
             elif not pair.is_kept:
-                self.left_out["without motion"] += 1
+                skipped = self._is_skipped(pair.first, clip)
+                self.left_out["as more than enough" if skipped else STILL] += 1
 
     def _sample(
         self, first: Cropped, second: Cropped, framing: Framing, flo: Path | None, mask: Path | None

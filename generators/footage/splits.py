@@ -10,6 +10,8 @@ from psdbench.support.progress import note
 _CLIPS_TO_SPLIT_BY = 10
 _LEAST_LEFT = 0.25  # The share of the training pairs that labelled frames must leave.
 _ENOUGH_FOR_VAL = 50  # Labelled frames. A fifth of fewer is too few to score keypoints on.
+_FEWEST_TO_LEARN_FROM = 16
+STILL = "without motion"
 
 Rows = dict[str, list[int]]
 
@@ -39,6 +41,7 @@ def divide(
     pairs: list[Pair], sources: list[Extent], val: int | None, left_out: Counter[str]
 ) -> Rows:
     """Each split's pairs. `val` is how many of the labelled ones are for tuning."""
+    _check_motion(pairs, left_out, len(SPLITS))
     rows = _by_stretch(pairs, [source.length for source in sources])
     if labelled := any(pair.labelled for pair in pairs):
         rows = _around_labels(pairs, sources, rows, val)
@@ -52,6 +55,38 @@ def divide(
     return rows
 
 
+def divide_for_training(
+    pairs: list[Pair], sources: list[Extent], val: int | None, left_out: Counter[str]
+) -> Rows:
+    """A split without labels has nothing to score, so it gets only the one pair that it must."""
+    _check_motion(pairs, left_out, _FEWEST_TO_LEARN_FROM)
+    rows: Rows = {"train": [], "val": [], "test": []}
+    if any(pair.labelled for pair in pairs):
+        usual = _by_stretch(pairs, [source.length for source in sources])
+        for split, held in _around_labels(pairs, sources, usual, val).items():
+            rows[split] = [row for row in held if pairs[row].labelled and split != "train"]
+    train = _apart(pairs, sources, list(range(len(pairs))), rows["val"], rows["test"])["train"]
+    train = [row for row in train if pairs[row].moves]
+    for split in ("test", "val"):
+        if train and not rows[split]:
+            rows[split], taken = train[-1:], set(_frames(pairs[train[-1]]))
+            train = [row for row in train if taken.isdisjoint(_frames(pairs[row]))]
+    if not train:
+        raise PsdbenchError("no pair that moves lies away from the labelled frames; add footage")
+    return rows | {"train": train}
+
+
+def _check_motion(pairs: list[Pair], left_out: Counter[str], fewest: int) -> None:
+    moving = sum(pair.moves for pair in pairs)
+    if not moving and left_out[STILL]:
+        raise PsdbenchError(f"nothing moves in the footage{tell_left_out(left_out)}")
+    if moving < fewest:
+        raise PsdbenchError(
+            f"the footage is too short: it has {moving} pairs of frames that move"
+            f"{tell_left_out(left_out)}, and needs at least {fewest}"
+        )
+
+
 def tell_left_out(left_out: Counter[str]) -> str:
     reasons = ", ".join(f"{count} {reason}" for reason, count in left_out.items())
     return f" (left out: {reasons})" if reasons else ""
@@ -63,18 +98,6 @@ def _around_labels(pairs: list[Pair], sources: list[Extent], usual: Rows, val: i
     def labelled(rows: list[int] | range) -> list[int]:
         return [row for row in rows if pairs[row].labelled]
 
-    def apart(train: list[int], val: list[int], test: list[int]) -> Rows:
-        tested = {frame for row in test for frame in _frames(pairs[row])}
-        near = set[tuple[int, int]]()
-        for clip, first, second, *_ in (pairs[row] for row in labelled(val + test)):
-            reach = sources[clip].near if clip < len(sources) else 0
-            near.update((clip, n) for n in range(first - reach, max(second, first + reach) + 1))
-        return {
-            "train": [row for row in train if near.isdisjoint(_frames(pairs[row]))],
-            "val": [row for row in val if tested.isdisjoint(_frames(pairs[row]))],
-            "test": test,
-        }
-
     held = labelled(range(len(pairs)))
     stills = [row for row in held if pairs[row].clip >= len(sources)]
     if val is None:
@@ -85,12 +108,30 @@ def _around_labels(pairs: list[Pair], sources: list[Extent], usual: Rows, val: i
             f"--val must be from 0 to {len(held) - 1}: {len(held)} frames are labelled"
         )
     train = usual["train"] + usual["test"] + (usual["val"] if val else [])
-    rows = apart(sorted(train), held[:val] or usual["val"], held[val:])
+    rows = _apart(pairs, sources, sorted(train), held[:val] or usual["val"], held[val:])
     last = labelled(usual["test"])
     if last and (not rows["val"] or len(rows["train"]) < _LEAST_LEFT * len(usual["train"])):
         note(f"so many frames are labelled that only the last {len(last)} are kept for test")
-        return apart(usual["train"], labelled(usual["val"]) or usual["val"], last + stills)
+        tuning = labelled(usual["val"]) or usual["val"]
+        return _apart(pairs, sources, usual["train"], tuning, last + stills)
     return rows
+
+
+def _apart(
+    pairs: list[Pair], sources: list[Extent], train: list[int], val: list[int], test: list[int]
+) -> Rows:
+    """Without the pairs that show much the same as those of a later split."""
+    tested = {frame for row in test for frame in _frames(pairs[row])}
+    near = set[tuple[int, int]]()
+    for clip, first, second, labelled, _ in (pairs[row] for row in val + test):
+        if labelled:
+            reach = sources[clip].near if clip < len(sources) else 0
+            near.update((clip, n) for n in range(first - reach, max(second, first + reach) + 1))
+    return {
+        "train": [row for row in train if near.isdisjoint(_frames(pairs[row]))],
+        "val": [row for row in val if tested.isdisjoint(_frames(pairs[row]))],
+        "test": test,
+    }
 
 
 def _frames(pair: Pair) -> tuple[tuple[int, int], tuple[int, int]]:

@@ -74,6 +74,7 @@ def list_(method: str | None, workdir: Path | None) -> None:
 
 for _command in (
     *(datasets.generate, footage.import_, running.run, scores.score, running.predict),
+    footage.discover,
     *(
         pictures.show,
         pictures.report,

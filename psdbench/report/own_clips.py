@@ -13,12 +13,14 @@ from PIL import Image
 
 from psdbench.data import hdf5
 from psdbench.errors import PsdbenchError
-from psdbench.runs.loaded_run import Run
+from psdbench.runs.loaded_run import Run, Window, crops_of
 from psdbench.scoring.prediction_files import MAX_SLOTS
 from psdbench.support.arrays import Array
 from psdbench.support.files import atomic
 from psdbench.support.footage.reels import Frame, Reel
+from psdbench.support.footage.subjects import crop_like
 from psdbench.support.footage.videos import writing_video
+from psdbench.support.images import size_of
 from psdbench.support.progress import progress_bar
 from psdbench.trees import ROOT
 
@@ -40,7 +42,7 @@ def predict_clips(run: Run, outputs: Mapping[Path, Sequence[Path]]) -> None:
 
 
 def _predict(run: Run, reel: Reel, overlay: Path, labels: Path, points: Path) -> None:
-    step = reel.video.step if reel.video else _FOLDER_STEP
+    step, window = reel.video.step if reel.video else _FOLDER_STEP, _window(run, reel)
     with (
         writing_video(overlay, reel.size, step) as add_frame,
         hdf5.create(labels) as file,
@@ -51,7 +53,7 @@ def _predict(run: Run, reel: Reel, overlay: Path, labels: Path, points: Path) ->
         masks = hdf5.SampleWriter(file, "labels", None, np.empty(reel.size[::-1], np.uint8))
         trees, slots = None, 0
         for frames in _batches(reel, run.batch_size(reel.size)):
-            found = run.segment_batch([frame.image for frame in frames])
+            found = run.segment_batch([frame.image for frame in frames], window)
             centres, joints, parents = find_skeletons(found.labels, found.parents)
             places = found.in_source(np.stack([centres, joints], 1))
             for k, frame in enumerate(frames):
@@ -71,6 +73,14 @@ def _predict(run: Run, reel: Reel, overlay: Path, labels: Path, points: Path) ->
             )
             bar.update(len(frames))
         _write_points(points, waiting, slots, run.parents)
+
+
+def _window(run: Run, reel: Reel) -> Window | None:
+    """Around the clip's subject, if that is how the run's own footage was cropped."""
+    if not (spec := run.record.spec).get("auto") or spec["crop"]:
+        return None
+    box = crop_like(reel, crops_of(spec, reel.size), spec["size"])
+    return Window(box, size_of(box))
 
 
 def _batches(reel: Reel, size: int) -> Iterator[list[Frame]]:

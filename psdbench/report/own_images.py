@@ -17,7 +17,8 @@ from psdbench.support.progress import progress_bar
 from .pictures import animation, colour_flow, mosaic, overlay, save_picture
 
 _FUTURE_FILES = (".png", ".flo", ".flow.png")
-_CLIP_FILES = ("overlay.mp4", "labels.h5", "points.csv")
+CLIP_FILES = ("overlay.mp4", "labels.h5", "points.csv")
+TREE = "tree.json"
 _COLUMNS = 4
 
 
@@ -48,10 +49,10 @@ def predict(
     endings = ["labels.png", "overlay.png"] if segments else []
     for clip, names in clips.items():
         endings += [*(name + suffix for name in names for suffix in _FUTURE_FILES), f"{clip}.gif"]
-    written = _outputs(
-        {path: endings if stills[path] else _CLIP_FILES for path in stills}, out, force
-    )
-    tree, tree_path = {"parents": run.parents}, out / "tree.json"
+    written = output_paths({path: endings if stills[path] else CLIP_FILES for path in stills}, out)
+    for path in chain(*written.values()):
+        refuse_to_overwrite(path, force)
+    tree, tree_path = {"parents": run.parents}, out / TREE
     # More images may join a folder, as long as its tree stays the one that their labels follow.
     if tree_path.exists() and tree_path.read_bytes() != json_bytes(tree):
         refuse_to_overwrite(tree_path, force)
@@ -93,9 +94,7 @@ def _write_animation(run: Run, image: Image.Image, futures: Futures, path: Path)
         scratch.write_bytes(animation(sheets, "GIF"))
 
 
-def _outputs(
-    endings: Mapping[Path, Sequence[str]], out: Path, force: bool
-) -> dict[Path, list[Path]]:
+def output_paths(endings: Mapping[Path, Sequence[str]], out: Path) -> dict[Path, list[Path]]:
     """Each source's files."""
     seen, outputs = dict[str, Path](), {}
     for source, own in endings.items():
@@ -105,5 +104,4 @@ def _outputs(
             # Some file systems ignore case.
             if (other := seen.setdefault(path.name.casefold(), source)) != source:
                 raise PsdbenchError(f"{other} and {source} would both write {path.name}")
-            refuse_to_overwrite(path, force)
     return outputs

@@ -22,7 +22,16 @@ from psdbench.scoring.prediction_files import write_predictions
 from psdbench.scoring.schema import Scores
 from psdbench.support.arrays import Array, Ints
 from psdbench.support.files import StrPath
-from psdbench.support.images import Box, Size, over_white, read_image, scaled_box
+from psdbench.support.images import (
+    Box,
+    Size,
+    box_of,
+    enclosing,
+    over_white,
+    read_image,
+    scaled_box,
+    size_of,
+)
 from psdbench.support.progress import note, progress_bar
 from psdbench.support.threads import blocks_of
 from psdbench.support.workdir import find_run
@@ -259,15 +268,23 @@ def load_run(run: StrPath, device: str = "auto", *, workdir: StrPath | None = No
     return loaded
 
 
+def crops_of(spec: dict[str, Any], size: Size) -> list[Box]:
+    """Those of the imported clips that are shown at this size."""
+    return [
+        box_of(clip.get("crop", spec["crop"]) or (0, 0, *size))
+        for clip in spec.get("clips", ())
+        if tuple(clip.get("size", ())) == size
+    ]
+
+
 def _windows(spec: dict[str, Any]) -> dict[Size, Window]:
     """By the size of a clip's frames, as they are stored and as they are shown."""
     windows = {}
     for key in ("stored_size", "size"):
         for clip in spec.get("clips", ()):
             if size := tuple(clip.get(key, ())):
-                left, top, width, height = spec["crop"] or (0, 0, *clip["size"])
-                box = scaled_box((left, top, left + width, top + height), clip["size"], size)
-                windows[size] = Window(box, (width, height))
+                box = enclosing(crops_of(spec, shown := tuple(clip["size"])))
+                windows[size] = Window(scaled_box(box, shown, size), size_of(box))
     return windows
 
 

@@ -36,7 +36,7 @@ class Data:
         frames, features = Split(self.info, split, ["frames"]), None
         samples = spread(len(frames), model.training_samples() if split == "train" else None)
         if "features" in inputs:
-            cache = folders.root(self.workdir) / "features"
+            cache = folders.features_folder(self.workdir)
             features = cached_features(model, frames, samples, device, cache)
         return Loader(self.info, split, inputs, device, self.true_flow, features, samples)
 

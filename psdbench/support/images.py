@@ -1,7 +1,7 @@
 """Reading users' images."""
 
 import re
-from collections.abc import Generator, Iterable
+from collections.abc import Generator, Iterable, Sequence
 from contextlib import closing
 from itertools import count
 from pathlib import Path
@@ -96,6 +96,21 @@ def over_white(image: Image.Image) -> Image.Image:
 def read_image(path: Path) -> Image.Image:
     """An image as a viewer shows it: upright, 8-bit RGB, with transparency over white."""
     return over_white(open_image(path))
+
+
+def box_of(crop: Sequence[int]) -> Box:
+    """From left, top, width and height."""
+    left, top, width, height = crop
+    return left, top, left + width, top + height
+
+
+def size_of(box: Box) -> Size:
+    return box[2] - box[0], box[3] - box[1]
+
+
+def enclosing(boxes: Sequence[Box]) -> Box:
+    lefts, tops, rights, bottoms = zip(*boxes, strict=True)
+    return min(lefts), min(tops), max(rights), max(bottoms)
 
 
 def scaled_box(box: Box, old: Size, new: Size) -> Box:

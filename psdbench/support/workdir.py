@@ -23,6 +23,10 @@ def data_folder(workdir: StrPath | None = None) -> Path:
     return root(workdir) / "data"
 
 
+def features_folder(workdir: StrPath | None = None) -> Path:
+    return root(workdir) / "features"
+
+
 def plain_name(name: str) -> str:
     """Refuse a name that could not safely be one folder or file under the working folder."""
     if not _PLAIN_NAME.fullmatch(name):

@@ -2,6 +2,7 @@
 
 from collections.abc import Iterator
 from dataclasses import dataclass
+from functools import cached_property
 from pathlib import Path
 
 import numpy as np
@@ -56,6 +57,15 @@ class Reel:
         self.cut_short = bool(self.video and self.video.cut_short)
         if self.cut_short:
             note(f"{path} is cut short; only the frames before the break are read")
+
+    @cached_property
+    def length(self) -> int:
+        """In frames, or nearly."""
+        if self.video:
+            return self.video.length
+        if any(file.suffix.lower() in STACK_SUFFIXES for file in self.files):
+            return sum(1 for _ in self._pixels())
+        return len(self.files) * (1 + self.has_pairs)
 
     def frames(self) -> Iterator[Frame]:
         if self.has_pairs:

@@ -60,7 +60,7 @@ def test_pairs_without_motion_are_left_out(frames, workdir, refused, as_folder, 
     paused = [*frames[:5], *[frames[5]] * 10, *frames[6:31]]
     assert len(imported(as_folder(paused, workdir / "paused"))["train"]["flow"]) == 22
     still = as_folder([frames[0]] * len(frames), workdir / "still")
-    assert "none of the 0 pairs that move" in refused("import", still, "--name", "x")
+    assert "nothing moves" in refused("import", still, "--name", "x")
 
 
 def test_own_flow_is_used_and_labelled_frames_become_the_test_split(
