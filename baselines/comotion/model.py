@@ -55,7 +55,7 @@ class Comotion(RigidParts[ComotionSettings]):
     def __init__(self, settings: ComotionSettings, size: tuple[int, int]) -> None:
         super().__init__(settings, size)
         count = settings.slots
-        self.segmenter = Segmenter(settings)
+        self.segmenter: Segmenter = Segmenter(settings)
         # Each slot starts with a direction of its own.
         angles = torch.arange(count) * math.pi / count
         factor = torch.randn(count, 2, 2 * count) * 2.1 / math.sqrt(2 * count)
@@ -139,7 +139,7 @@ class Comotion(RigidParts[ComotionSettings]):
             if progress < self.settings.split_until and not self.alive.all():
                 self._split_worst_slot()
 
-    def labels(self, frame: Tensor) -> Tensor:
+    def labels(self, frame: Tensor, features: Tensor | None = None) -> Tensor:
         return self.segmenter.labels(frame, self.slots)
 
     def active_dimensions(self) -> int:

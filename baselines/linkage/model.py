@@ -3,6 +3,7 @@
 docs/linkage.md gives the loss. B is the batch, K the parts and P the pixels that are drawn.
 """
 
+from collections.abc import Iterator
 from dataclasses import dataclass
 
 import torch
@@ -10,17 +11,24 @@ from torch import Tensor
 from torch.nn import functional as F
 
 from psdbench.methods.batches import Batch
-from psdbench.methods.method import geometric, ramp
+from psdbench.methods.method import Inputs, geometric, ramp
 from psdbench.methods.pixels import draw_from, label_coarse_to_fine
 from psdbench.methods.segmenter import Head, Segmenter, SegmenterSettings
 from psdbench.methods.synthesis import ImageDecoder
 from psdbench.scoring.prediction_files import MAX_SLOTS
 from psdbench.settings import override, setting
 
-from ..rigid.method import RigidParts
+from ..rigid.method import RigidParts, features_in
 from .figure import Figure
 from .merging import Merger
 from .motions import Evidence, Scenes, log_t
+from .pretrained import (
+    MOST_SAMPLES,
+    ON_FOOTAGE,
+    PretrainedSegmenter,
+    PretrainedSettings,
+    with_features,
+)
 
 _CELL = 4  # Pixels between the places at which the figure is looked for.
 _NEAR, _FAR = 0.3, 0.015  # How likely ground is to be drawn, against the figure's 1.
@@ -31,7 +39,7 @@ _MERGE_CHANCES = 40
 
 
 @dataclass(frozen=True)
-class LinkageSettings(SegmenterSettings):
+class LinkageSettings(PretrainedSettings):
     steps: int = override(SegmenterSettings, "steps", 1200)
     slots: int = override(SegmenterSettings, "slots", 24)
     width: int = override(SegmenterSettings, "width", 48)
@@ -50,19 +58,33 @@ class Linkage(RigidParts[LinkageSettings]):
     """A network cuts the figure into too many pieces, which merge where they move as one."""
 
     settings_type = LinkageSettings
+    on_footage = ON_FOOTAGE
+    segmenter: Segmenter | PretrainedSegmenter
 
     def __init__(self, settings: LinkageSettings, size: tuple[int, int]) -> None:
         super().__init__(settings, size)
-        self.segmenter = Segmenter(settings)
+        self.segmenter = (PretrainedSegmenter if settings.weights else Segmenter)(settings)
         self.figure = Figure()
         self.merger = Merger(settings.slots)
         self.image_decoder = ImageDecoder()
+
+    @classmethod
+    def inputs(cls, settings: LinkageSettings) -> Inputs:
+        return with_features(super().inputs(settings), settings.weights)
+
+    def frozen_features(self, frame: Tensor) -> Tensor:
+        assert isinstance(self.segmenter, PretrainedSegmenter)
+        return self.segmenter.dino(frame)
+
+    def prepare(self, batches: Iterator[Batch]) -> None:
+        if isinstance(self.segmenter, PretrainedSegmenter):
+            self.segmenter.prepare(batches)
 
     def loss(self, batch: Batch, progress: float) -> dict[str, Tensor]:
         settings, after = self.settings, batch["next_frame"].permute(0, 3, 1, 2)
         scenes = Scenes(batch["frame"], after.float().contiguous(), batch["flow"])
         noise = geometric(settings.first_noise, settings.last_noise, ramp(progress, 0, 0.6))
-        head = self._head(scenes.frame)
+        head = self._head(scenes.frame, features_in(batch))
         pixels, camera = self._survey(head, scenes)
         evidence, (foreground, logits, _) = scenes.at(pixels), head(pixels)
         shares = self.merger.pool(logits)
@@ -106,8 +128,8 @@ class Linkage(RigidParts[LinkageSettings]):
             elif self.active_dimensions() > settings.parts:
                 self.merger.merge_cheapest(torch.inf)
 
-    def labels(self, frame: Tensor) -> Tensor:
-        head = self._head(frame)
+    def labels(self, frame: Tensor, features: Tensor | None = None) -> Tensor:
+        head = self._head(frame, features)
 
         def decide(pixels: Tensor) -> tuple[Tensor, Tensor]:
             answers = head(pixels)
@@ -118,7 +140,12 @@ class Linkage(RigidParts[LinkageSettings]):
     def active_dimensions(self) -> int:
         return len(self.merger.parts)
 
-    def _head(self, frame: Tensor) -> Head:
+    def training_samples(self) -> int | None:
+        return MOST_SAMPLES if self.settings.weights else None
+
+    def _head(self, frame: Tensor, features: Tensor | None) -> Head:
+        if isinstance(self.segmenter, PretrainedSegmenter):
+            return self.segmenter(frame, features)
         slots = torch.arange(self.settings.slots, device=frame.device)
         return self.segmenter(frame, slots, progress=0)  # Colour says nothing about a body's parts.
 

@@ -3,7 +3,7 @@
 import math
 from collections.abc import Iterator
 from itertools import islice
-from typing import TypeVar
+from typing import Protocol, TypeVar
 
 import torch
 from torch import Tensor, nn
@@ -11,7 +11,7 @@ from torch import Tensor, nn
 from psdbench.methods.batches import Batch
 from psdbench.methods.dynamics import DynamicMethod
 from psdbench.methods.pixels import spaced_pixels, usual_value
-from psdbench.methods.segmenter import BUDGETS, Segmenter, SegmenterSettings
+from psdbench.methods.segmenter import BUDGETS, SegmenterSettings
 from psdbench.methods.synthesis import ImageDecoder
 from psdbench.support.arrays import Ints
 from psdbench.trees import ROOT
@@ -25,11 +25,15 @@ _READ_OUT_SCENES = 512
 S = TypeVar("S", bound=SegmenterSettings)
 
 
+class _Network(Protocol):
+    def hidden_layers(self) -> list[nn.Module]: ...
+
+
 class RigidParts(DynamicMethod[S]):
     budgets = BUDGETS
     train_inputs = ("frame", "flow", "next_frame")
     remark = "psdbench"
-    segmenter: Segmenter
+    segmenter: _Network
     image_decoder: ImageDecoder
 
     def __init__(self, settings: S, size: tuple[int, int]) -> None:
@@ -38,7 +42,8 @@ class RigidParts(DynamicMethod[S]):
         self.parents = nn.Buffer(torch.full((settings.slots,), ROOT))
         self.own_motion = nn.Buffer(torch.zeros(settings.slots, 4, 4))
 
-    def labels(self, frame: Tensor) -> Tensor:
+    def labels(self, frame: Tensor, features: Tensor | None = None) -> Tensor:
+        """`features` are the frames' own, if the method has any and they are at hand."""
         raise NotImplementedError
 
     def parts_turn(self) -> bool:
@@ -57,14 +62,14 @@ class RigidParts(DynamicMethod[S]):
         """Fit rigid motions to the slots, and read the tree and each slot's own motion off them."""
         count, fits = self.active_dimensions(), []
         for batch in islice(batches, math.ceil(_READ_OUT_SCENES / self.settings.batch_size)):
-            _, bodies = self._find_bodies(batch["frame"])
+            _, bodies = self._find_bodies(batch["frame"], features_in(batch))
             fits.append((bodies, self._fit(bodies, without_camera(batch["flow"]))))
         bodies, motions = join(fits)
         self.parents[:count] = torch.from_numpy(jointed_tree(bodies, motions))
         self.own_motion[:count] = own_covariances(bodies, motions, self.parents[:count])
 
     def predict(self, batch: Batch) -> Tensor:
-        return self.labels(batch["frame"])
+        return self.labels(batch["frame"], features_in(batch))
 
     def tree(self) -> Ints:
         return self.parents[: self.active_dimensions()].cpu().numpy()
@@ -82,8 +87,8 @@ class RigidParts(DynamicMethod[S]):
     def next_frame(self, frame: Tensor, flow: Tensor) -> Tensor:
         return self.image_decoder.draw(frame, flow)
 
-    def _find_bodies(self, frame: Tensor) -> tuple[Tensor, Bodies]:
-        labels = self.labels(frame)
+    def _find_bodies(self, frame: Tensor, features: Tensor | None = None) -> tuple[Tensor, Bodies]:
+        labels = self.labels(frame, features)
         return labels, Bodies.of(labels, self.active_dimensions())
 
     def _sample(self, labels: Tensor, bodies: Bodies, count: int) -> Tensor:
@@ -98,6 +103,10 @@ class RigidParts(DynamicMethod[S]):
 
     def _fit(self, bodies: Bodies, flow: Tensor) -> Motions:
         return Motions.fit(bodies, flow, turns=self.parts_turn())
+
+
+def features_in(batch: Batch) -> Tensor | None:
+    return batch["features"] if "features" in batch else None  # noqa: SIM401
 
 
 def camera_motion(flow: Tensor) -> Tensor:

@@ -87,7 +87,7 @@ def choose_boxes(
     """What to keep of each clip. With `shared`, those of one size keep the same."""
     if crop or not auto:
         return {clip: box_of(crop or (0, 0, *clip.size)) for clip in clips}
-    boxes = {}
+    boxes: dict[Clip, Box] = {}
     for size in {clip.size for clip in clips}:
         alike = [clip for clip in clips if clip.size == size]
         own = crops_around(list(map(moving_box, alike)), size, least)

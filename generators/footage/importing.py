@@ -106,8 +106,7 @@ class _Footage:
             if alike := [boxes[clip] for clip in clips if clip.size == still.clip.size]:
                 boxes[still.clip] = enclosing(alike)
         framings = [Framing.of(e.clip, boxes.get(e.clip), options.size) for e in everything]
-        offered = sum(clip.length // (1 + clip.has_pairs) for clip in clips) if options.auto else 0
-        self._share = _ENOUGH_PAIRS / max(offered, _ENOUGH_PAIRS)
+        self._offered = sum(c.length // (1 + c.has_pairs) for c in clips) if options.auto else 1
         sides = np.max([framing.fitted for framing in framings], 0)
         width, height = np.maximum(16, sides + -sides % 4).tolist()
         self._layout = np.dtype(
@@ -213,7 +212,8 @@ class _Footage:
         return Extent(pairs[-1].second + 1, 0 if clip.has_pairs else clip.gap)
 
     def _is_skipped(self, frame: int, clip: Clip) -> bool:
-        return frame // (1 + clip.has_pairs) * self._share % 1 >= self._share
+        """Of more pairs than enough, those that are kept are spread evenly."""
+        return frame // (1 + clip.has_pairs) * _ENOUGH_PAIRS % self._offered >= _ENOUGH_PAIRS
 
     def _sift(self, clip: Clip, pairs: list[Pair], across_a_cut: list[bool]) -> None:
         """List the pairs that are in the scratch file, and count those of no use."""

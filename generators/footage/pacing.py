@@ -10,7 +10,7 @@ from .framing import Framing
 
 _GAPS = (1, 2, 3, 4, 6, 8, 12, 16, 24, 32)
 _PROBES = 10
-_FAR_ENOUGH = 2.5  # Pixels of the dataset: well above the flow's error, and within its reach.
+_FAR_ENOUGH = 3.5  # Pixels of the dataset: well above the flow's error, and within its reach.
 _NEARLY = 0.8  # What only sways never gets that far, and may stop at this share of its most.
 _GAPS_A_CLIP = 8
 

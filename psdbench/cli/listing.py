@@ -42,7 +42,8 @@ def list_settings(method: str) -> str:
         [
             entry.name,
             *(kind.budgets.get(budget, {}).get(entry.name, entry.default) for budget in BUDGETS),
-            entry.metadata.get("help", ""),
+            entry.metadata.get("help", "")
+            + f"; on footage {kind.on_footage.get(entry.name)}" * (entry.name in kind.on_footage),
         ]
         for entry in fields(kind.settings_type)
     ]

@@ -52,6 +52,8 @@ class Method(nn.Module, Generic[S]):
     settings_type: ClassVar[type[Settings]] = Settings
     budgets: ClassVar[Mapping[str, Mapping[str, Value]]] = {}
     """For `quick` and `long`, the settings that differ from the defaults."""
+    on_footage: ClassVar[Mapping[str, Value]] = {}
+    """The settings that have other defaults if the data is imported footage."""
     revision: ClassVar[int] = 1
     """Raised whenever a built-in method comes to learn or predict something else."""
     train_inputs: ClassVar[tuple[Input, ...]] = ("frame", "flow")
@@ -89,6 +91,9 @@ class Method(nn.Module, Generic[S]):
     def hidden_layers(self) -> list[nn.Module]:
         """The modules whose weight matrices Muon trains. Adam trains everything else."""
         return []
+
+    def prepare(self, batches: Iterator[Batch]) -> None:
+        """Set first weights from as many training batches as it needs, without gradients."""
 
     def after_step(self, step: int) -> None:
         """Change the model between steps, without gradients. Steps count from 1."""

@@ -1,5 +1,6 @@
 """From footage to parts, joints, overlays and a report, in stages that are each done once."""
 
+import inspect
 import json
 import shutil
 from collections.abc import Iterator, Mapping, Sequence
@@ -56,11 +57,11 @@ def discover(
     """
     clips = list({path.resolve(): path for path in as_paths(sources)}.values())
     out, settings = Path(out), {**(settings or {}), **({} if parts is None else {"parts": parts})}
-    choose_settings(_METHOD, budget, settings)  # Name a mistake before any work is done.
+    _, changes = choose_settings(_METHOD, budget, settings, footage=True)
     check_limits(seed=seed)
     devices.candidates(device)
     importing["parts"] = part_names
-    training: dict[str, Any] = {"budget": budget, "settings": settings, "seed": seed}
+    training: dict[str, Any] = {"budget": budget, "settings": changes, "seed": seed}
     per_clip = output_paths(dict.fromkeys(clips, CLIP_FILES), out)
     files = [path for paths in per_clip.values() for path in paths] + [out / TREE, out / _REPORT]
     with locked(work := out / _WORK):
@@ -123,7 +124,9 @@ def _describe(
                 if file.is_file() and not is_ours:
                     yield file.name, (status := file.stat()).st_size, status.st_mtime_ns
 
-    given = {name: value for name, value in importing.items() if value not in (None, (), [])}
-    read = [path for name in _FILE_OPTIONS for path in as_paths(given.pop(name, ()))]
+    call = inspect.signature(psdbench.import_footage).bind(clips, _DATASET, **importing)
+    call.apply_defaults()
+    given = dict(call.kwargs)
+    read = [path for name in _FILE_OPTIONS for path in as_paths(given.pop(name) or ())]
     files = xxhash.xxh3_64_hexdigest(json.dumps(list(stamps(clips + read))).encode())
     return json.loads(json.dumps({"files": files, **given, **training}, default=str))

@@ -33,10 +33,13 @@ def choose_device(name: str, record: Record, data: Data) -> torch.device:
 
 
 def _rehearse(record: Record, data: Data, device: torch.device) -> None:
-    model = build_model(record, device).train()
+    model = build_model(record, device)
     settings, inputs = model.settings, model.inputs(model.settings)
     loader, optimiser = data.loader(model, "train", inputs.train, device), Optimiser(model)
     batches = (loader.shuffled(settings.batch_size, 0, step) for step in count())
+    with torch.no_grad():
+        model.eval().prepare(batches)
+    model.train()
     for step in sorted({int(share * settings.steps) for share in _STAGES if settings.steps}):
         torch.autograd.backward(loss_of(model.loss(next(batches), step / settings.steps)))
         optimiser.step(step + 1)

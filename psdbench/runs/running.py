@@ -92,7 +92,7 @@ def describe(
     split: str,
     workdir: StrPath | None,
 ) -> tuple[Record, Data]:
-    chosen, changes = choose_settings(method, budget, settings)
+    choose_settings(method, budget, settings)  # Name a mistake before any data is generated.
     check_limits(seed=seed)
     if split not in ("val", "test"):
         raise unknown("split", split, ["val", "test"])
@@ -102,6 +102,7 @@ def describe(
             f"{info.path} has only estimated flow; a generated file gains the true one with --force"
         )
     true_flow = true_flow and exact != "flow"  # Exact flow needs no mark.
+    chosen, changes = choose_settings(method, budget, settings, info.is_footage)
     inputs = kind.inputs(chosen)
     record = Record.on(
         info,
@@ -123,13 +124,13 @@ def describe(
 
 
 def choose_settings(
-    method: str, budget: str, overrides: Mapping[str, Value]
+    method: str, budget: str, overrides: Mapping[str, Value], footage: bool = False
 ) -> tuple[Settings, dict[str, Value]]:
     """A run's settings, and those among them that differ from its budget's."""
     kind = find_method(method)
     if budget not in BUDGETS:
         raise unknown("budget", budget, BUDGETS)
-    base = kind.budgets.get(budget, {})
+    base = {**(kind.on_footage if footage else {}), **kind.budgets.get(budget, {})}
     usual = asdict(make_settings(kind.settings_type, base))
     chosen = make_settings(kind.settings_type, {**base, **overrides})
     return chosen, {name: value for name, value in asdict(chosen).items() if value != usual[name]}

@@ -4,6 +4,7 @@ import csv
 import itertools
 import math
 import time
+from collections.abc import Callable, Iterator
 from functools import cached_property
 from pathlib import Path
 from typing import Any, Protocol
@@ -52,6 +53,8 @@ class Trainer:
 
     def train(self, label: str) -> None:
         settings, saved = self.method.settings, time.perf_counter()
+        if not self.step:
+            self._show(self.method.prepare)
         self.method.train()
         with progress_bar(label, settings.steps, "steps", self.step) as bar:
             while self.step < settings.steps:
@@ -62,13 +65,14 @@ class Trainer:
                 if time.perf_counter() - saved >= CHECKPOINT_SECONDS or self.step == settings.steps:
                     self._save()
                     saved = time.perf_counter()
+        self._show(self.method.calibrate)
+
+    def _show(self, reader: Callable[[Iterator[Batch]], None]) -> None:
+        """Hand one of the method's stages without gradients the batches from this step on."""
         self.method.eval()
-        started = time.perf_counter()
+        size, started = self.method.settings.batch_size, time.perf_counter()
         with torch.no_grad():
-            self.method.calibrate(
-                self.loader.shuffled(settings.batch_size, self.seed, step)
-                for step in itertools.count(self.step)
-            )
+            reader(self.loader.shuffled(size, self.seed, n) for n in itertools.count(self.step))
         self.seconds += time.perf_counter() - started
 
     def _take_steps(self, count: int) -> dict[str, float]:

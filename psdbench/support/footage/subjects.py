@@ -7,6 +7,7 @@ from statistics import median_low
 import cv2
 import numpy as np
 from PIL import Image
+from scipy.ndimage import binary_dilation, binary_opening, label
 
 from ..arrays import Array
 from ..images import Box, Size, enclosing, scaled_box, size_of
@@ -15,7 +16,7 @@ from .reels import Reel
 _LOOKS, _SIDE = 48, 192  # Frames, and the pixels of their longer side.
 _CHANGE = 8  # Levels of 255.
 _OFTEN = 0.04  # The share of the frames in which a place must have changed.
-_BRIDGED = 7  # Pixels between pieces of one subject.
+_BRIDGED = 8  # Pixels between pieces of one subject.
 _RIVAL = 0.25  # What changes less than this share of the main subject is a bystander.
 _STRAY = 0.005  # The share of all change that may lie beyond each edge.
 _MARGIN = 0.1  # Of the square's side, at each edge.
@@ -27,10 +28,10 @@ def moving_box(reel: Reel) -> Box | None:
     size = max(1, round(reel.size[0] * scale)), max(1, round(reel.size[1] * scale))
     looks = np.array([_details(f.image, size) for f in reel.frames() if f.number % every == 0])
     changes = (np.abs(looks - np.median(looks, 0)).max(3) - _CHANGE).clip(0)
-    if not (moves := (changes > 0).mean(0) > _OFTEN).any():
+    if not (moves := binary_opening((changes > 0).mean(0) > _OFTEN)).any():
         return None
-    bridged = cv2.dilate(moves.astype(np.uint8), np.ones((_BRIDGED,) * 2, np.uint8))
-    pieces, amount = cv2.connectedComponents(bridged)[1], changes.mean(0) * moves
+    pieces, _ = label(binary_dilation(moves, iterations=_BRIDGED // 2))
+    amount = changes.mean(0) * moves
     amounts = np.bincount(pieces.ravel(), amount.ravel())
     amount *= (amounts > _RIVAL * amounts.max())[pieces]
     (left, right), (top, bottom) = (_bulk(amount.sum(axis)) for axis in range(2))
@@ -44,7 +45,8 @@ def square_around(box: Box, size: Size, least: int) -> Box:
     (5, 0, 55, 45)
     """
     near, far = np.reshape(box, (2, 2))
-    sides = np.minimum(max(least, round((far - near).max() / (1 - 2 * _MARGIN))), size)
+    needed = np.minimum((far - near) / (1 - 2 * _MARGIN), size).max()
+    sides = np.minimum(max(least, round(needed)), size)
     left, top = ((near + far - sides) // 2).clip(0, size - sides).tolist()
     return left, top, left + int(sides[0]), top + int(sides[1])
 
