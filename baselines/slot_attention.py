@@ -13,12 +13,7 @@ from torch.nn import functional as F
 from psdbench.methods.batches import Batch, Input
 from psdbench.methods.devices import reduced_precision
 from psdbench.methods.method import Inputs
-from psdbench.methods.mixtures import (
-    MixtureMethod,
-    MixtureSettings,
-    label_pixels,
-    without_background,
-)
+from psdbench.methods.mixtures import MixtureMethod, MixtureSettings, centred, label_pixels
 from psdbench.methods.pixels import as_rows
 from psdbench.settings import override, setting
 
@@ -86,19 +81,19 @@ class SlotAttention(MixtureMethod[SlotSettings]):
     def loss(self, batch: Batch, progress: float) -> dict[str, Tensor]:
         image = self._values(self.shrink(batch[self._source]))
         pixels = some_of(self.places, self.settings.decoded)
-        means, logits = self.decompose(image, self.count_slots(batch), pixels)
+        means, logits = self._decompose(image, self.count_slots(batch), pixels)
         drawn = (logits.softmax(1)[:, :, None] * means).sum(1)
         return {"loss": 100 * F.mse_loss(drawn, image.flatten(1, 2)[:, pixels].mT)}
 
     def predict(self, batch: Batch) -> Tensor:
         source = batch[self._source]
         image = self._values(self.shrink(source))
-        means, logits = self.decompose(image, self.count_slots(batch))
+        means, logits = self._decompose(image, self.count_slots(batch))
         side = image.shape[1:3]
         means, weights = means.mT.unflatten(2, side), logits.log_softmax(1).unflatten(2, side)
         return label_pixels(self._values(source), means, weights, _DEVIATION[self._source])
 
-    def decompose(
+    def _decompose(
         self, image: Tensor, slots: int, pixels: Tensor | slice = EVERYWHERE
     ) -> tuple[Tensor, Tensor]:
         """Each slot's B,K,C,P picture and the B,K,P logits of its mask, at `pixels`."""
@@ -113,7 +108,7 @@ class SlotAttention(MixtureMethod[SlotSettings]):
 
     def _values(self, images: Tensor) -> Tensor:
         full = _TOP_SPEED * max(self.size) if self.settings.flow else 255
-        return without_background(images) / full
+        return centred(images) / full
 
 
 class Attention(nn.Module):

@@ -11,22 +11,20 @@ from typing import Any
 
 import numpy as np
 import torch
-from home import TRAIN, check
+from home import TRAIN, black_on_white, check
 from torch.nn import functional as F
 
 from psdbench.settings import Value, parse_changes
-from psdbench.support.arrays import Array, Floats
+from psdbench.support.arrays import Bools, Floats
 
 SIDE, BALLS, FRAMES, TICKS = 32, 4, 13, 4
 SETTINGS: dict[str, Value] = {
-    "binary": True,
     "resolution": SIDE,
     "slots": BALLS + 1,
     "steps": 2500,
     "state": 64,
     "width": 8,
     "lr": 5e-3,
-    "prior_weight": 1.0,
 }
 _SETTLING = 5  # Steps that go unscored while the slots find their balls.
 
@@ -57,30 +55,30 @@ def simulate(count: int, seed: int) -> tuple[Floats, Floats, Floats]:
     return places, speeds, radius
 
 
-def bouncing_balls(count: int, seed: int) -> Array:
-    """N,T,H,W,1 black and white clips."""
+def bouncing_balls(count: int, seed: int) -> Bools:
+    """N,T,H,W masks of all the balls."""
     places, _, radius = simulate(count, seed)
     squared = np.square(np.arange(SIDE, dtype=np.float32) + 0.5 - places[..., None].astype("f4"))
     clips = np.zeros((count, FRAMES, SIDE, SIDE), bool)
     for ball in range(BALLS):
         room = (radius[:, ball, None, None] ** 2 - squared[:, :, ball, 1]).astype("f4")
         clips |= squared[:, :, ball, 0, None] < room[..., None]
-    return clips[..., None] * np.uint8(255)
+    return clips
 
 
 def next_frame_loss(method: str, changes: Mapping[str, Value], count: int = 20_000) -> float:
-    """The cross-entropy a frame of the brightest slot's prediction, on unseen clips."""
+    """The squared error a frame of the darkest slot's prediction, on unseen clips."""
     unseen = cache(partial(bouncing_balls, 500))
 
     def measure(model: Any, seed: int) -> float:
-        test = torch.from_numpy(unseen(seed))
+        test = unseen(seed)
         # With the noise of training: a network that has learnt to see through it expects it.
-        steps = model.train().iterate({"sequence": test})[_SETTLING:]
-        predicted = torch.stack([step.means.amax(1) for step in steps], 1)
-        targets = test[:, : len(steps)].flip(1) / 255
-        return float(F.binary_cross_entropy(predicted, targets)) * SIDE**2
+        steps = model.train().iterate({"sequence": black_on_white(test)})[_SETTLING:]
+        darkness = torch.stack([-step.means.mean(4).amin(1) for step in steps], 1)
+        targets = torch.from_numpy(test[:, : len(steps)]).flip(1).float()
+        return float(F.mse_loss(darkness, targets)) * SIDE**2
 
-    train = torch.from_numpy(bouncing_balls(count, TRAIN))
+    train = black_on_white(bouncing_balls(count, TRAIN))
     return check(method, {**SETTINGS, **changes}, {"sequence": train}, measure)
 
 

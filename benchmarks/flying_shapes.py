@@ -8,8 +8,7 @@ from collections.abc import Mapping
 from typing import Any
 
 import numpy as np
-import torch
-from home import TRAIN, check
+from home import TRAIN, black_on_white, check
 from scipy.ndimage import binary_erosion
 from sklearn.metrics import adjusted_mutual_info_score
 
@@ -19,7 +18,6 @@ from psdbench.support.arrays import Bools
 SIDE, SHAPES = 28, 3
 FRAMES, TEST_FRAMES = 11, 21  # The published 20 steps in the test; half as many to train on.
 SETTINGS: dict[str, Value] = {
-    "binary": True,
     "resolution": SIDE,
     "slots": SHAPES,
     "frames": TEST_FRAMES,
@@ -28,7 +26,6 @@ SETTINGS: dict[str, Value] = {
     "dense": 256,
     "lr": 5e-3,
     "noise": 0.1,
-    "prior_weight": 1.0,
 }
 
 
@@ -59,20 +56,16 @@ def flying_shapes(count: int, seed: int, frames: int = FRAMES) -> Bools:
 def mutual_information(changes: Mapping[str, Value], count: int = 20_000) -> float:
     """The mean AMI on unseen clips, without the background and overlaps."""
 
-    def clips(masks: Bools) -> torch.Tensor:
-        return torch.from_numpy(masks.max(2)[..., None] * np.uint8(255))
-
     def measure(model: Any, seed: int) -> float:
         test = flying_shapes(500, seed, TEST_FRAMES)
-        last = model.iterate({"sequence": clips(test)})[-1]
-        found, masks = last.shares[..., 0].argmax(1).numpy(), test[:, 0]
+        found, masks = model.predict({"sequence": black_on_white(test.max(2))}).numpy(), test[:, 0]
         scores = [
             adjusted_mutual_info_score(truth[alone], guess[alone], average_method="max")
             for truth, guess, alone in zip(masks.argmax(1), found, masks.sum(1) == 1, strict=True)
         ]
         return float(np.mean(scores))
 
-    train = clips(flying_shapes(count, TRAIN))
+    train = black_on_white(flying_shapes(count, TRAIN).max(2))
     return check("nem", {**SETTINGS, **changes}, {"sequence": train}, measure)
 
 

@@ -14,6 +14,7 @@ from psdbench.runs.models import place_model
 from psdbench.runs.process import tune_for_torch
 from psdbench.runs.training.trainer import Trainer
 from psdbench.settings import Value, make_settings
+from psdbench.support.arrays import Bools
 from psdbench.support.progress import note
 
 TRAIN, VAL, TEST = range(3)  # The seeds of the three sets of samples.
@@ -30,6 +31,11 @@ class _Samples:
         self._before_step(step)
         rows = torch.randint(min(map(len, self._arrays.values())), (size,))
         return {name: values[rows] for name, values in self._arrays.items()}
+
+
+def black_on_white(masks: Bools) -> Tensor:
+    """...,H,W,3 bytes. The shapes of psdbench's flat datasets are darker than their ground too."""
+    return torch.from_numpy(~masks).byte().mul_(255)[..., None].expand(*masks.shape, 3)
 
 
 def check(

@@ -58,12 +58,11 @@ def tetrominoes(count: int, seed: int) -> tuple[Array, Array]:
 
 
 def foreground_ari(changes: Mapping[str, Value], count: int = 60_000) -> float:
-    """The mean ARI of the decoder's own masks on unseen images."""
+    """The mean ARI on unseen images."""
 
     def measure(model: Any, seed: int) -> float:
         images, labels = tetrominoes(320, seed)
-        _, logits = model.decompose(torch.from_numpy(images) / 255, int(model.slots))
-        pairs = zip(labels.reshape(len(labels), -1), logits.argmax(1).numpy(), strict=True)
+        pairs = zip(labels, model.predict({"frame": torch.from_numpy(images)}).numpy(), strict=True)
         return float(np.mean([adjusted_rand_score(a[a > 0], b[a > 0]) for a, b in pairs]))
 
     train = torch.from_numpy(tetrominoes(count, TRAIN)[0])

@@ -15,12 +15,7 @@ from psdbench.errors import PsdbenchError
 from psdbench.methods.batches import Batch, back_and_forth
 from psdbench.methods.devices import reduced_precision
 from psdbench.methods.method import Inputs, Prediction
-from psdbench.methods.mixtures import (
-    MixtureMethod,
-    MixtureSettings,
-    label_pixels,
-    without_background,
-)
+from psdbench.methods.mixtures import MixtureMethod, MixtureSettings, centred, label_pixels
 from psdbench.settings import override, setting
 
 _DEVIATION = 0.25
@@ -120,7 +115,7 @@ class NeuralEM(MixtureMethod[S]):
         return clip[..., :1] if self.settings.binary else clip
 
     def _values(self, images: Tensor) -> Tensor:
-        return (images if self.settings.binary else without_background(images)) / 255
+        return (images if self.settings.binary else centred(images)) / 255
 
     def _corrupt(self, images: Tensor) -> Tensor:
         draws = torch.rand_like(images[..., :1])

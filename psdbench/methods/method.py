@@ -56,6 +56,8 @@ class Method(nn.Module, Generic[S]):
     """The settings that have other defaults if the data is imported footage."""
     revision: ClassVar[int] = 1
     """Raised whenever a built-in method comes to learn or predict something else."""
+    trains_as: ClassVar[tuple[int, ...]] = ()
+    """Earlier revisions that differ only in predicting, so that their checkpoints resume."""
     train_inputs: ClassVar[tuple[Input, ...]] = ("frame", "flow")
     test_inputs: ClassVar[tuple[Input, ...]] = ("frame",)
     pretrained_weights: ClassVar[tuple[str, ...]] = ()

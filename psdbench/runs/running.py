@@ -27,7 +27,7 @@ from .inference import predict_split
 from .models import MODEL, Data, build_model, load_model
 from .records import RECORD, Record, Result, predictions_path, read_result, scores_path
 from .rehearsal import choose_device
-from .revisions import revision_of
+from .revisions import is_built_in, revision_of
 from .training import checkpoints, randomness
 from .training.trainer import CHECKPOINT, Trainer
 
@@ -143,9 +143,12 @@ def _check_belongs(folder: Path, record: Record) -> None:
     if not (folder / RECORD).exists():
         raise PsdbenchError(f"{folder} has no {RECORD}; add --force to replace it")
     found = Record.read(folder / RECORD)
+    revisions = [record.revision]
+    if is_built_in(kind := find_method(record.method)) and not (folder / MODEL).exists():
+        revisions += map(str, kind.trains_as)
     for what, differs in (
         ("on other data", found.fingerprint != record.fingerprint),
-        (f"by other code than today's {record.method}", found.revision != record.revision),
+        (f"by other code than today's {record.method}", found.revision not in revisions),
         ("with other settings", not found.all_settings.items() <= record.all_settings.items()),
     ):
         if differs:
