@@ -20,6 +20,7 @@ _SEGMENTER = _FEW | {"batch_size": 64, "width": 4, "head_width": 8, "pairs": 16}
 _EM = _FEW | {"width": 2, "dense": 8, "resolution": 16}
 _DINO = {"weights": TINY_DINO, "side": 32, "blocks": 1, "samples": 8, "slots": 3}
 TINY = {
+    "co-part": _FEW | {"width": 4, "slots": 3},
     "colour": {},
     "comotion": _SEGMENTER,
     "covariance-tree": {"scenes": 5},

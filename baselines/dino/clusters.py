@@ -8,31 +8,29 @@ from torch import Tensor, nn
 from torch.nn import functional as F
 
 from psdbench.methods.batches import Batch
-from psdbench.settings import Untrained, override
+from psdbench.settings import Untrained, setting
 
-from .method import DinoMethod, DinoSettings
+from .method import MOST_FRAMES, DinoMethod, DinoSettings
 
 _STARTS, _ITERATIONS = 8, 25
 
 
 @dataclass(frozen=True)
 class ClusterSettings(Untrained, DinoSettings):
-    samples: int = override(DinoSettings, "samples", 256)
+    samples: int = setting(256, "the most training frames to cluster", low=1, high=MOST_FRAMES)
 
 
 class DinoClusters(DinoMethod[ClusterSettings]):
     """A slot is a cluster of the training frames' foreground patches."""
 
     settings_type = ClusterSettings
-    budgets = {"quick": {"blocks": 8}, "long": {"side": 448}}
 
     def __init__(self, settings: ClusterSettings, size: tuple[int, int]) -> None:
         super().__init__(settings, size)
         self.centres = nn.Buffer(torch.zeros(settings.slots, self.dino.channels))
 
     def calibrate(self, batches: Iterator[Batch]) -> None:
-        self.centre_on(batch := self.some_frames(batches))
-        self.find_foreground(batch)
+        batch = self.some_frames(batches)
         covered = F.interpolate(
             self.foreground(batch)[:, None].float(), self.dino.grid(self.size), mode="area"
         )

@@ -37,15 +37,8 @@ class Dinosaur(DinoMethod[DinosaurSettings]):
     settings_type = DinosaurSettings
     matching = "image"
     budgets = {
-        "quick": {"blocks": 8, "samples": 256, "steps": 1000},
-        "long": {
-            "side": 448,
-            "samples": 10_000,
-            "steps": 100_000,
-            "batch_size": 64,
-            "width": 1024,
-            "layers": 3,
-        },
+        "quick": {"samples": 256, "steps": 1000},
+        "long": {"samples": 10_000, "steps": 100_000, "batch_size": 64, "width": 1024, "layers": 3},
     }
 
     def __init__(self, settings: DinosaurSettings, size: tuple[int, int]) -> None:
@@ -68,12 +61,8 @@ class Dinosaur(DinoMethod[DinosaurSettings]):
         return [self.encoder, self.attention.layers, self.broadcast, self.decoder]
 
     def loss(self, batch: Batch, progress: float) -> dict[str, Tensor]:
-        if progress == 0:
-            self.centre_on(batch)
-        features, patches = (
-            self._standardise(batch["features"]),
-            some_of(self.places, self.settings.decoded),
-        )
+        features = self._standardise(batch["features"])
+        patches = some_of(self.places, self.settings.decoded)
         hidden, masks = self._decompose(features, patches)
         with reduced_precision(features.device):
             # The last layer is linear, so it runs once on the slots' mixture, not once a slot.

@@ -14,14 +14,13 @@ from torch.nn import functional as F
 
 from psdbench.methods.batches import Batch
 from psdbench.methods.method import Inputs, Method
+from psdbench.methods.mixtures import trim
 from psdbench.scoring.prediction_files import MAX_SLOTS
 from psdbench.settings import Settings, setting
 
 from .backbone import DINOV2, Dino
 
-_CALIBRATION_FRAMES = 256
-_LEVELS = 16  # Of each channel, in a frame's histograms of colours.
-_ROUNDS = 5
+MOST_FRAMES = 256  # Of those that are held in memory at once.
 
 
 @dataclass(frozen=True)
@@ -29,7 +28,7 @@ class DinoSettings(Settings):
     slots: int = setting(14, "slots", low=1, high=MAX_SLOTS)
     weights: str = setting(DINOV2, "a DINOv2 on the Hugging Face hub, or in a folder")
     side: int = setting(224, "pixels to which a frame's longer side is resized", low=28, high=1036)
-    blocks: int = setting(12, "blocks of DINOv2 that run", low=1)
+    blocks: int = setting(8, "blocks of DINOv2 that run", low=1)
     samples: int = setting(2000, "the most training frames to encode", low=1)
 
 
@@ -56,8 +55,20 @@ class DinoMethod(Method[S]):
     def training_samples(self) -> int:
         return self.settings.samples
 
-    def calibrate(self, batches: Iterator[Batch]) -> None:
-        self.find_foreground(self.some_frames(batches))
+    def prepare(self, batches: Iterator[Batch]) -> None:
+        """Split the first principal component in two, as DINOv2's paper does for its pictures.
+
+        The foreground is the side that the frames' borders are not on.
+        """
+        features = self.some_frames(batches)["features"]
+        self.mean.copy_(features.mean((0, 1, 2), dtype=torch.float32))
+        patches = self.directions(features)
+        axis = torch.linalg.eigh(patches.flatten(0, 2).T.cov().cpu())[1][:, -1].to(patches.device)
+        along = patches @ axis
+        border = along[:, [0, -1]].mean() + along[:, :, [0, -1]].mean()
+        sign = torch.where(border > 2 * along.mean(), -1, 1)
+        self.salient.copy_(sign * axis)
+        self.threshold.copy_(_between_two_means(sign * along))
 
     def predict(self, batch: Batch) -> Tensor:
         slots = _enlarge(self.slot_scores(batch["features"]), self.size).max(1).indices
@@ -68,60 +79,18 @@ class DinoMethod(Method[S]):
         raise NotImplementedError
 
     def some_frames(self, batches: Iterator[Batch]) -> Batch:
-        count = min(self.settings.samples, _CALIBRATION_FRAMES)
+        """Training frames and their features, as one batch."""
+        count = min(self.settings.samples, MOST_FRAMES)
         some = [dict(batch) for batch in islice(batches, -(-count // self.settings.batch_size))]
         return {name: torch.cat([batch[name] for batch in some]) for name in some[0]}
 
-    def centre_on(self, batch: Batch) -> None:
-        self.mean.copy_(batch["features"].mean((0, 1, 2), dtype=torch.float32))
-
     def directions(self, features: Tensor) -> Tensor:
         return F.normalize(features - self.mean, dim=-1)
-
-    def find_foreground(self, batch: Batch) -> None:
-        """Split the first principal component in two, as DINOv2's paper does for its pictures.
-
-        The foreground is the side that the frames' borders are not on.
-        """
-        patches = self.directions(batch["features"])
-        axis = torch.linalg.eigh(patches.flatten(0, 2).T.cov().cpu())[1][:, -1].to(patches.device)
-        along = patches @ axis
-        border = along[:, [0, -1]].mean() + along[:, :, [0, -1]].mean()
-        sign = torch.where(border > 2 * along.mean(), -1, 1)
-        self.salient.copy_(sign * axis)
-        self.threshold.copy_(_between_two_means(sign * along))
 
     def foreground(self, batch: Batch) -> Tensor:
         """B,H,W booleans."""
         margin = self.directions(batch["features"]) @ self.salient - self.threshold
         return trim(_enlarge(margin[:, None], self.size)[:, 0] > 0, batch["frame"])
-
-
-def trim(rough: Tensor, frame: Tensor) -> Tensor:
-    """The pixels of a B,H,W mask whose colours are likelier inside it than outside, by turns.
-
-    A patch is wider than many a limb, so a mask of patches takes in much background.
-    """
-    red, green, blue = (frame // (256 // _LEVELS)).long().unbind(3)
-    colours, mask = ((red * _LEVELS + green) * _LEVELS + blue).flatten(1), rough
-
-    def count(pixels: Tensor) -> Tensor:
-        empty = torch.zeros(len(frame), _LEVELS**3, device=frame.device)
-        return empty.scatter_add_(1, colours, pixels.flatten(1).float())
-
-    everywhere = count(torch.ones_like(rough))
-    for _ in range(_ROUNDS):
-        inside = count(mask)
-        own, other = (F.normalize(counts, p=1) for counts in (inside, everywhere - inside))
-        votes = ((own - other) / (own + other)).gather(1, colours).view(rough.shape)
-        mask = rough & (_with_neighbours(votes) > 0)
-    return mask
-
-
-def _with_neighbours(values: Tensor) -> Tensor:
-    padded = F.pad(values, (1, 1, 1, 1))
-    rows = padded[:, :-2] + padded[:, 1:-1] + padded[:, 2:]
-    return rows[..., :-2] + rows[..., 1:-1] + rows[..., 2:]
 
 
 def _between_two_means(values: Tensor) -> Tensor:

@@ -17,7 +17,6 @@ import psdbench
 from psdbench import PsdbenchError
 from psdbench.baselines.dino.backbone import DINOV2, Dino
 from psdbench.baselines.dino.clusters import k_means
-from psdbench.baselines.dino.method import trim
 
 
 @pytest.mark.parametrize("blocks", [1, 2])
@@ -66,15 +65,6 @@ def test_k_means_finds_clusters_that_are_there():
     assert adjusted_rand_score(truth, (points @ k_means(points, 3).T).argmax(1)) == 1
 
 
-def test_a_rough_mask_is_trimmed_to_a_thin_limb_on_a_patterned_background():
-    frame = torch.randint(3, (1, 64, 64, 3), generator=torch.manual_seed(0)).byte() * 40
-    limb, rough = torch.zeros(2, 1, 64, 64, dtype=torch.bool)
-    limb[:, 10:50, 30:35], rough[:, 8:56, 24:40] = True, True
-    frame[limb] = 200
-    found = trim(rough, frame)
-    assert (found & limb).sum() / (found | limb).sum() > 0.9
-
-
 def test_clusters_keep_their_identity_on_footage_with_no_parts_named(workdir, cli):
     (workdir / "clip").mkdir()
     for time in range(40):
@@ -98,7 +88,7 @@ def test_the_real_features_find_a_body_and_tell_its_parts_apart():
     except PsdbenchError:
         pytest.skip("DINOv2 cannot be downloaded")
     data = psdbench.generate("humanoid", 20)
-    scores = psdbench.run("dino-clusters", data, budget="quick", split="val").scores
+    scores = psdbench.run("dino-clusters", data, settings={"samples": 16}, split="val").scores
     assert scores["mean_iou"] > 0.25
     assert scores["fg_ari"] > 0.35
 
