@@ -1,7 +1,7 @@
 """linkage's network for footage: a small head over frozen DINOv2 features.
 
 A few hundred frames cannot teach a network what an arm looks like. These features know it, so
-motion has only to say where one part ends. B is the batch, N patches, C channels and S slots.
+motion has only to say where one part ends. B is the batch and C the channels.
 """
 
 import math
@@ -10,6 +10,7 @@ from dataclasses import dataclass
 from itertools import islice
 
 import torch
+from skimage.filters import threshold_otsu
 from torch import Tensor, nn
 from torch.nn import functional as F
 
@@ -19,27 +20,35 @@ from psdbench.methods.method import Inputs
 from psdbench.methods.networks import to_colours
 from psdbench.methods.pixels import interpolate_at, patches_at
 from psdbench.methods.segmenter import Answers, Head, SegmenterSettings
-from psdbench.settings import setting
+from psdbench.settings import Value, setting
 
 from ..dino.backbone import DINOV2, Dino
-from ..rigid.method import without_camera
+from ..dino.clusters import k_means
+from ..rigid.method import STILL, without_camera
 
-ON_FOOTAGE = {"weights": DINOV2}
-MOST_SAMPLES = 2000
-DIMENSIONS = 128
-PATCH = 5
-FIRST_SCENES, CLUSTERED, ROUNDS = 128, 8000, 20
-SHARPNESS = 0.08
-DROPOUT = 0.2
-GAIN = 3.0
-POWER = 1.0
+ON_FOOTAGE: dict[str, Value] = {
+    "weights": DINOV2,
+    "steps": 600,
+    "batch_size": 8,
+    "last_noise": 0.3,
+    "frame_weight": 0.0,  # Cloth, blur and changing light defeat a comparison of colours.
+    "merge_cost": 0.3,
+}
+MOST_SAMPLES = 1000
+_DIMENSIONS, _PATCH = 128, 5
+_FIRST_SCENES, _DRAWN = 192, 8000  # Patches are drawn from them, to find the axes and the clusters.
+_SENSOR_NOISE = 2  # Levels of colour.
+_SHARPNESS = 0.08  # Of the first votes. Softer ones lose what the features know of limbs.
+_DROPOUT = 0.2
+_GAIN = 3.0  # On the figure's logit, so that it learns faster.
+_SURE, _LEEWAY = 20.0, 6.0  # Logits: for each unit of the subject's score, and the most to learn.
 
 
 @dataclass(frozen=True)
 class PretrainedSettings(SegmenterSettings):
     weights: str = setting("", "DINOv2's name or folder, or nothing to train a U-Net")
     side: int = setting(252, "the longer side of a frame as DINOv2 sees it", low=14, high=1022)
-    blocks: int = setting(10, "how many of DINOv2's blocks run", low=1)
+    blocks: int = setting(8, "how many of DINOv2's blocks run", low=1)
 
 
 def with_features(inputs: Inputs, weights: str) -> Inputs:
@@ -52,65 +61,95 @@ class PretrainedSegmenter(nn.Module):
     def __init__(self, settings: PretrainedSettings) -> None:
         super().__init__()
         self.dino = Dino(settings.weights, settings.side, settings.blocks)
-        self._scenes = settings.batch_size
-        width, dimensions = settings.head_width, min(DIMENSIONS, self.dino.channels)
+        self._first_batches = math.ceil(_FIRST_SCENES / settings.batch_size)
+        width, dimensions = settings.head_width, min(_DIMENSIONS, self.dino.channels)
         self.mean = nn.Buffer(torch.zeros(self.dino.channels))
         self.axes = nn.Buffer(torch.eye(dimensions, self.dino.channels))
+        self.subject = nn.Buffer(torch.zeros(dimensions + 1))  # Weights, and a bias.
         self.vote = nn.Linear(dimensions, settings.slots)
         self.context = nn.Linear(dimensions, width)
-        self.patch = nn.Linear(3 * PATCH**2, width)
+        self.patch = nn.Linear(3 * _PATCH**2, width)
         self.hidden = nn.Linear(width, width)
         self.refine = nn.Linear(width, 1 + settings.slots)
         self.refine.weight.data.mul_(0.1)
 
     def hidden_layers(self) -> list[nn.Module]:
-        return [self.context, self.patch, self.hidden]
+        return []  # Muon's large steps would soon learn the clip by heart.
 
     def prepare(self, batches: Iterator[Batch]) -> None:
-        """Find the features' principal axes, and start each slot as a cluster of what moves."""
-        rows, speeds = [], []
-        for batch in islice(batches, math.ceil(FIRST_SCENES / self._scenes)):
-            speed = without_camera(batch["flow"]).norm(dim=3)[:, None]
-            speeds.append(F.interpolate(speed, batch["features"].shape[1:3], mode="area").flatten())
-            rows.append(batch["features"].flatten(0, 2).cpu())
-        features = torch.cat(rows)
-        moving = features[
-            torch.multinomial(torch.cat(speeds).cpu() ** POWER + 1e-9, CLUSTERED, True)
-        ].float()
-        sample = torch.cat([moving, features[torch.randint(len(features), (CLUSTERED,))].float()])
-        variances, axes = (
-            each[..., -len(self.axes) :] for each in torch.linalg.eigh(sample.T.cov())
-        )
-        deviations = variances.clamp(min=1e-6).sqrt()
-        axes = (axes / (deviations * deviations.mean()).sqrt()).T
+        """Find the features' main axes and the subject, and start each slot as a cluster of it."""
+        patches, changes = [], []
+        for batch in islice(batches, self._first_batches):
+            patches.append(batch["features"].flatten(0, 2).cpu())
+            grid = batch["features"].shape[1:3]
+            changes.append(F.interpolate(_change(batch), grid, mode="area").flatten().cpu())
+        features, change = torch.cat(patches), torch.cat(changes)
+        anywhere = torch.randint(len(features), (_DRAWN,))
+        moving = torch.multinomial(change + 1e-9, _DRAWN, replacement=True)
+        sample = features[torch.cat([anywhere, moving])].float()
+        axes = _main_axes(sample, len(self.axes))
+        usual, moved = ((sample - sample.mean(0)) @ axes.T).split(_DRAWN)
+        centres = _cluster_means(moved, self.vote.out_features)
         self.mean.copy_(sample.mean(0))
         self.axes.copy_(axes)
-        centres = _k_means((moving - sample.mean(0)) @ axes.T, self.vote.out_features)
-        self.vote.weight.copy_(SHARPNESS * centres)
-        self.vote.bias.copy_(-SHARPNESS / 2 * centres.square().sum(1))
+        self.subject.copy_(_subject(usual, change[anywhere].sqrt()))
+        self.vote.weight.copy_(_SHARPNESS * centres)
+        self.vote.bias.copy_(-_SHARPNESS / 2 * centres.square().sum(1))
 
     def forward(self, frame: Tensor, features: Tensor | None) -> Head:
         features = self.dino(frame) if features is None else features
-        padded = F.pad(2 * to_colours(frame), (PATCH // 2,) * 4, mode="replicate")
+        padded = F.pad(2 * to_colours(frame), (_PATCH // 2,) * 4, mode="replicate")
         with reduced_precision(frame.device):
-            reduced = F.dropout(F.linear(features - self.mean, self.axes), DROPOUT, self.training)
-            cells = torch.cat([self.vote(reduced), self.context(reduced)], 3).float()
+            reduced = F.linear(features - self.mean, self.axes)
+            subject = F.linear(reduced, self.subject[None, :-1], self.subject[-1:]).float()
+            reduced = F.dropout(reduced, _DROPOUT, self.training)
+            learnt = self.vote(reduced), self.context(reduced)
+        core = -F.max_pool2d(-subject.permute(0, 3, 1, 2), 3, 1, 1).permute(0, 2, 3, 1)
+        cells = torch.cat([subject, core, *learnt], 3).float()
 
         def head(pixels: Tensor) -> Answers:
             near = interpolate_at(cells, pixels, frame.shape[1:3])
-            votes, context = near.tensor_split([self.vote.out_features], 2)
+            subject, core, votes, context = near.tensor_split([1, 2, 2 + self.vote.out_features], 2)
             with reduced_precision(frame.device):
-                seen = self.patch(patches_at(padded, pixels, PATCH))
+                seen = self.patch(patches_at(padded, pixels, _PATCH))
                 hidden = self.hidden(seen.add_(context.to(seen.dtype)).relu_()).relu_()
                 own = self.refine(hidden).float()
-            return Answers(GAIN * own[..., 0], votes + own[..., 1:], votes[..., :0])
+            # Only the outline is learnt. Motion says nothing of plain cloth, or of a limb at rest.
+            settled = _SURE * (core.relu() - (-subject).relu())
+            foreground = settled + _LEEWAY * (_GAIN * own[..., :1] / _LEEWAY).tanh()
+            return Answers(foreground[..., 0], votes + own[..., 1:], votes[..., :0])
 
         return head
 
 
-def _k_means(points: Tensor, count: int) -> Tensor:
-    centres = points[:count]
-    for _ in range(ROUNDS):
-        members = F.one_hot(torch.cdist(points, centres).argmin(1), count).T.float()
-        centres = members @ points / members.sum(1, keepdim=True).clamp(min=1)
-    return centres
+def _change(batch: Batch) -> Tensor:
+    """B,1,H,W: by how many levels each pixel changes, where it moves otherwise than the camera."""
+    change = (batch["next_frame"].float() - batch["frame"]).abs().mean(3) - _SENSOR_NOISE
+    return (change.relu() * (without_camera(batch["flow"]).abs().sum(3) > STILL))[:, None]
+
+
+def _main_axes(features: Tensor, count: int) -> Tensor:
+    """`count`,C: principal axes, half way to whitening, that give a mean variance of 1."""
+    variances, axes = (each[..., -count:] for each in torch.linalg.eigh(features.T.cov()))
+    deviations = variances.clamp(min=1e-6).sqrt()
+    return (axes / (deviations * deviations.mean()).sqrt()).T
+
+
+def _subject(points: Tensor, change: Tensor) -> Tensor:
+    """Weights and a bias that give about 1 for what looks like things that move, and 0 at the edge.
+
+    The ridge is so stiff that a limb at rest scores as it does in motion.
+    """
+    covariance = points.T.cov()
+    ridge = torch.linalg.matrix_norm(covariance, 2) + 1e-6
+    weights = torch.linalg.solve(
+        covariance + ridge * torch.eye(len(covariance)), points.T @ (change - change.mean())
+    )
+    scores = points @ weights
+    edge = float(threshold_otsu(scores.numpy()))
+    return F.pad(weights, (0, 1), value=-edge) / (scores[scores >= edge].mean() - edge + 1e-6)
+
+
+def _cluster_means(points: Tensor, count: int) -> Tensor:
+    members = F.one_hot((points @ k_means(F.normalize(points), count).T).argmax(1), count).T.float()
+    return members @ points / members.sum(1, keepdim=True).clamp(min=1)

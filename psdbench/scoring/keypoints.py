@@ -24,7 +24,7 @@ def add_scores(scores: Scores, predictions: Predictions, truth: Split) -> None:
     centres = centres[:, ~np.isnan(centres).all(0)]
     centres = np.where(np.isnan(centres), np.nanmean(centres, 0), centres)
     points = truth.read("keypoints", range(len(truth))).astype(float)
-    errors, floors = _errors(centres, points), _errors(centres[:, :0], points)
+    errors, floors = regression_errors(centres, points), regression_errors(centres[:, :0], points)
     scores["keypoint_errors"] = {
         name: None if np.isnan(error) else error
         for name, error in zip(truth.info.keypoint_names, errors.tolist(), strict=True)
@@ -46,7 +46,7 @@ def slot_centres(labels: Array, slots: int = MAX_SLOTS) -> Floats:
         return (sums / np.bincount(cells, minlength=size)[:, None]).reshape(-1, slots, 2)
 
 
-def _errors(features: Floats, points: Floats) -> Floats:
+def regression_errors(features: Floats, points: Floats) -> Floats:
     """Each keypoint's mean distance from its guess, in frames that the fit has not seen."""
     errors = np.full(points.shape[1], np.nan)
     # Keypoints with the same gaps share their folds, and so the costly part of the fit.
