@@ -139,8 +139,9 @@ class Comotion(RigidParts[ComotionSettings]):
             if progress < self.settings.split_until and not self.alive.all():
                 self._split_worst_slot()
 
-    def labels(self, frame: Tensor, features: Tensor | None = None) -> Tensor:
-        return self.segmenter.labels(frame, self.slots)
+    def segment(self, frame: Tensor, features: Tensor | None) -> tuple[Tensor, Tensor]:
+        slots = torch.arange(len(self.slots), device=frame.device).expand(len(frame), -1)
+        return self.segmenter.labels(frame, self.slots), slots
 
     def active_dimensions(self) -> int:
         return len(self.slots)

@@ -1,56 +1,75 @@
-"""Joining slots into parts, where one motion explains two slots nearly as well as two do."""
+"""Joining slots, where one motion explains their touching pieces nearly as well as two do."""
+
+from collections.abc import Callable
 
 import torch
 from torch import Tensor, nn
 
 from psdbench.methods.devices import true_places
 
-from .motions import Evidence, log_t
+from .pieces import Pieces
 
-_NEIGHBOURS = 4  # Pairs that are tried, for each part.
-_FEW = 4.0  # Pixels a batch. A part with far fewer costs nothing to merge.
+_PAIRS = 32  # Of each scene's pieces, by the length of their border.
+_MOST_LOST = 6.0  # Nats a pixel, so that limbs which cross in a few scenes do not decide.
+# Nats for each pixel of the smaller slot, and more where both are seen. Two that are often seen
+# together but seldom touch are two parts, such as a left and a right foot.
+_UNLIKE, _APART = 0.1, 0.7
+_FEW = 4.0  # Pixels a batch. A slot with far fewer costs nothing to merge.
+_MEMORY = 0.5
 
 
 class Merger(nn.Module):
-    """A part goes by the number of its first slot."""
+    """Merged slots go by the number of their first."""
 
     def __init__(self, slots: int) -> None:
         super().__init__()
-        self.members = nn.Buffer(torch.eye(slots))  # Row k marks the slots of part k.
+        self.members = nn.Buffer(torch.eye(slots))  # Row k marks what was merged into slot k.
         self.is_part = nn.Buffer(torch.ones(slots, dtype=torch.bool))
-        # Since the last merge, for each two parts: the likelihood that merging would have lost,
-        # and the pixels of the smaller.
-        self.lost = nn.Buffer(torch.zeros(slots, slots))
+        # Fading sums. For each two slots: the likelihood that merging would have lost, and the
+        # pixels of the smaller piece; the pixels of the smaller slot, scene by scene. And batches.
+        self.trials = nn.Buffer(torch.zeros(slots, slots, 2))
         self.pixels = nn.Buffer(torch.zeros(slots, slots))
+        self.batches = nn.Buffer(torch.zeros(()))
 
     @property
     def parts(self) -> Tensor:
         return true_places(self.is_part)
 
     def pool(self, logits: Tensor) -> Tensor:
-        """B,K,P shares of the parts, from B,P,S logits of the slots."""
+        """B,K,P shares of the merged slots, from the network's B,P,S logits."""
         return self.members[self.parts] @ logits.mT.contiguous().softmax(1) + 1e-8
 
-    def observe(self, evidence: Evidence, owned: Tensor, noise: float) -> None:
-        """Try merging the parts that lie nearest each other. `owned` is B,K,P, and 0 or 1."""
+    def observe(self, pieces: Pieces, owned: Tensor, explain: Callable[[Tensor], Tensor]) -> None:
+        """Try merging pieces that touch. `owned` is B,M,P, and 0 or 1.
+
+        `explain` gives the log likelihood of each set of pixels under its own best motion.
+        """
         count, sizes = owned.shape[1], owned.sum(2)
-        (centres, _), both = evidence.distances(owned), (sizes[:, :, None] * sizes[:, None] > 0)
-        apart = (torch.cdist(centres, centres) * both).sum(0) / both.sum(0).clamp(min=1)
-        pairs = torch.triu_indices(count, count, 1, device=owned.device)
-        first, second = pairs[:, apart[*pairs].argsort()[: _NEIGHBOURS * count]]
-        weights = torch.cat([owned, owned[:, first] + owned[:, second]], 1)
-        errors = evidence.flow_errors(evidence.moves(evidence.fit(weights, noise)))
-        fits, sizes = (weights * log_t(errors, noise**2, 2)).sum((0, 2)), sizes.sum(0)
-        pair = self.parts[first], self.parts[second]
-        self.lost[pair] += fits[first] + fits[second] - fits[count:]
-        self.pixels[pair] += sizes[first].minimum(sizes[second]) + _FEW
+        borders, pairs = pieces.borders().triu().flatten(1).topk(min(_PAIRS, count**2))
+        scenes = torch.arange(len(owned), device=owned.device)[:, None]
+        first, second = (scenes, pairs // count), (scenes, pairs % count)
+        fits = explain(torch.cat([owned, owned[first] + owned[second]], 1))
+        smaller = sizes[first].minimum(sizes[second]) * (borders > 0)
+        lost = fits[first] + fits[second] - fits[:, count:]
+        trials = torch.stack([lost.clamp(-_MOST_LOST * smaller, _MOST_LOST * smaller), smaller], 2)
+        slots = self.parts[pieces.slots]
+        pair = slots[first].minimum(slots[second]), slots[first].maximum(slots[second])
+        self.trials.index_put_(pair, trials, accumulate=True)
+        sizes = sizes.new_zeros(len(sizes), len(self.pixels)).scatter_add_(1, slots, sizes)
+        self.pixels.add_(sizes[:, :, None].minimum(sizes[:, None]).sum(0))
+        self.batches.add_(1)
 
     def merge_cheapest(self, limit: float) -> None:
-        """Merge the two parts that lose least for each pixel, if that is under `limit`."""
-        costs = (self.lost / self.pixels).nan_to_num(torch.inf, torch.inf)
+        """Merge the two slots that lose least for each pixel, if that is under `limit`."""
+        lost, touching = self.trials.unbind(2)
+        smaller = self.pixels.diagonal()[:, None].minimum(self.pixels.diagonal())
+        costs = (lost + _UNLIKE * smaller + _APART * self.pixels) / (touching + _FEW * self.batches)
+        costs = costs.where((self.is_part[:, None] & self.is_part).triu(1), torch.inf)
         if costs.min() < limit:
             kept, gone = divmod(int(costs.argmin()), len(costs))
             self.members[kept] += self.members[gone]
+            self.pixels[kept] = self.pixels[:, kept] = self.pixels[kept] + self.pixels[gone]
             self.is_part[gone] = False
-            self.lost.zero_()
-            self.pixels.zero_()
+            self.trials[kept] = self.trials[:, kept] = 0
+        for sums in (self.trials, self.pixels, self.batches):
+            sums.mul_(_MEMORY)

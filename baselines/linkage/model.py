@@ -1,61 +1,47 @@
 """linkage: parts are the pieces of a body that one rigid motion explains in every scene.
 
-docs/linkage.md gives the loss. B is the batch, K the parts and P the pixels that are drawn.
+docs/linkage.md gives the loss. B is the batch, K the slots, M their pieces and P the pixels drawn.
 """
 
 from collections.abc import Iterator
-from dataclasses import dataclass
+from functools import partial
 
 import torch
-from torch import Tensor
+from torch import Tensor, nn
 from torch.nn import functional as F
 
 from psdbench.methods.batches import Batch
+from psdbench.methods.devices import true_places
 from psdbench.methods.method import Inputs, geometric, ramp
 from psdbench.methods.pixels import draw_from, label_coarse_to_fine
-from psdbench.methods.segmenter import Head, Segmenter, SegmenterSettings
+from psdbench.methods.segmenter import Answers, Head, Segmenter
 from psdbench.methods.synthesis import ImageDecoder
 from psdbench.scoring.prediction_files import MAX_SLOTS
-from psdbench.settings import override, setting
 
 from ..rigid.method import RigidParts, features_in
-from .figure import Figure
+from .copies import Copies
+from .likelihood import Habits, Likelihood, figure_loss
 from .merging import Merger
-from .motions import Evidence, Scenes, log_t
-from .pretrained import (
-    MOST_SAMPLES,
-    ON_FOOTAGE,
-    PretrainedSegmenter,
-    PretrainedSettings,
-    with_features,
-)
+from .motions import Evidence, Scenes, log_t, places_in_units, squared_turn
+from .pieces import Ellipses, Pieces, lattice
+from .pretrained import MOST_SAMPLES, ON_FOOTAGE, PretrainedSegmenter, with_features
+from .settings import LinkageSettings
 
-_CELL = 4  # Pixels between the places at which the figure is looked for.
+_TRAINING_CELLS, _TEST_CELLS = 48, 64  # Along a frame's side.
 _NEAR, _FAR = 0.3, 0.015  # How likely ground is to be drawn, against the figure's 1.
+_SHELTER = 1.8  # Amid the figure, the rent turns into a reward.
 _CAMERA_NOISE = 0.05  # Pixels.
 _MOVING = 0.1  # Squared pixels. Before the network knows better, what is faster is figure.
-_MERGING = (0.5, 0.9)  # Shares of the steps.
+_LEAST_TURN = 0.03  # Radians.
+_HABIT = (0.3, 0.5)
+_COPYING = 0.45  # Shares of the steps.
+_MERGING = (0.5, 0.9)
 _MERGE_CHANCES = 40
-
-
-@dataclass(frozen=True)
-class LinkageSettings(PretrainedSettings):
-    steps: int = override(SegmenterSettings, "steps", 1200)
-    slots: int = override(SegmenterSettings, "slots", 24)
-    width: int = override(SegmenterSettings, "width", 48)
-    pairs: int = setting(320, "half the number of pixels drawn a scene", low=1, high=8192)
-    parts: int = setting(0, "the number of parts; 0 to find it", low=0, high=MAX_SLOTS)
-    merge_cost: float = setting(1.5, "the most nats a pixel that a merge may lose", low=0)
-    first_noise: float = setting(0.6, "deviation of the flow, in pixels, at first", low=0.01)
-    last_noise: float = setting(0.15, "the same from 60% of the steps on", low=0.01)
-    flow_weight: float = setting(1.0, "weight of the flow in choosing a pixel's part", low=0)
-    frame_weight: float = setting(1.0, "the same for the second frame", low=0)
-    compactness: float = setting(8.0, "early pull of pixels to the nearest part", low=0)
-    spread: float = setting(0.5, "early reward for using every slot", low=0)
+_FLOW_IN_MERGING = 0.5  # An estimate lags at the tips of limbs, which would pass for joints.
 
 
 class Linkage(RigidParts[LinkageSettings]):
-    """A network cuts the figure into too many pieces, which merge where they move as one."""
+    """A network cuts the figure into too many slots, which merge where they move as one."""
 
     settings_type = LinkageSettings
     on_footage = ON_FOOTAGE
@@ -64,9 +50,13 @@ class Linkage(RigidParts[LinkageSettings]):
     def __init__(self, settings: LinkageSettings, size: tuple[int, int]) -> None:
         super().__init__(settings, size)
         self.segmenter = (PretrainedSegmenter if settings.weights else Segmenter)(settings)
-        self.figure = Figure()
+        self.likelihood = Likelihood()
+        self.habits = Habits(settings.slots)
         self.merger = Merger(settings.slots)
+        self.copies = Copies(settings.slots)
         self.image_decoder = ImageDecoder()
+        # For each slot, fading sums over its pieces of area × log area, and of area.
+        self.areas = nn.Buffer(torch.ones(settings.slots, 2))
 
     @classmethod
     def inputs(cls, settings: LinkageSettings) -> Inputs:
@@ -76,6 +66,9 @@ class Linkage(RigidParts[LinkageSettings]):
         assert isinstance(self.segmenter, PretrainedSegmenter)
         return self.segmenter.dino(frame)
 
+    def training_samples(self) -> int | None:
+        return MOST_SAMPLES if self.settings.weights else None
+
     def prepare(self, batches: Iterator[Batch]) -> None:
         if isinstance(self.segmenter, PretrainedSegmenter):
             self.segmenter.prepare(batches)
@@ -83,92 +76,177 @@ class Linkage(RigidParts[LinkageSettings]):
     def loss(self, batch: Batch, progress: float) -> dict[str, Tensor]:
         settings, after = self.settings, batch["next_frame"].permute(0, 3, 1, 2)
         scenes = Scenes(batch["frame"], after.float().contiguous(), batch["flow"])
-        noise = geometric(settings.first_noise, settings.last_noise, ramp(progress, 0, 0.6))
-        head = self._head(scenes.frame, features_in(batch))
-        pixels, camera = self._survey(head, scenes)
+        head = self._head(scenes.frame, features_in(batch), progress)
+        pixels, shelter, camera, pieces = self._survey(head, scenes, progress)
         evidence, (foreground, logits, _) = scenes.at(pixels), head(pixels)
-        shares = self.merger.pool(logits)
+        slots = self.merger.pool(logits)
+        shares = pieces.split(slots, evidence.places)
+        speeds = evidence.flow_errors(evidence.moves(camera))
+        noise = geometric(settings.first_noise, settings.last_noise, ramp(progress, 0, 0.6))
+        variance = self.likelihood.flow_variance(speeds, noise)
 
         with torch.no_grad():
-            off_camera = evidence.flow_errors(evidence.moves(camera))
-            moving, believed = (off_camera > _MOVING).float(), foreground[:, None].sigmoid()
-            on_figure = torch.lerp(moving, believed, ramp(progress, 0.02, 0.1)).square()
-            moves = evidence.moves(evidence.fit(shares * on_figure, noise, to_frames=True))
-            flows = log_t(evidence.flow_errors(moves), noise**2, 2)
-            fits = settings.flow_weight * flows
-            fits += settings.frame_weight * self.figure.look(evidence, moves)
-            if compactness := settings.compactness * (1 - ramp(progress, 0.2, 0.5)):
-                fits -= compactness * _remoteness(evidence, shares, on_figure)
+            moving, believed = (speeds > _MOVING).float(), foreground[:, None].sigmoid()
+            figure = torch.lerp(moving, believed, ramp(progress, 0.02, 0.1)).square()
+            motions = evidence.fit(shares * figure, variance, to_frames=settings.frame_weight > 0)
+            moves = evidence.moves(motions)
+            errors = evidence.flow_errors(moves)
+            flows = log_t(errors, variance, 2)
+            fits = flows + self._of_frames(evidence, moves)
+            fits += settings.turning / 2 * (squared_turn(motions) + _LEAST_TURN**2).log()
+            fits += self._layout(evidence.places, slots, shares, figure, pieces.slots, progress)
             body = (shares[:, :, None] * moves).sum(1, keepdim=True)
             body_flow = (shares.log() + flows).logsumexp(1, keepdim=True)
-            either_flow = torch.cat([log_t(off_camera, noise**2, 2), body_flow], 1)
-            if _MERGING[0] <= progress < _MERGING[1] and round(progress * settings.steps) % 3 == 0:
-                owned = (shares == shares.amax(1, keepdim=True)) & (on_figure > 0.3)
-                self.merger.observe(evidence, owned.float(), noise)
+            best, owner = shares.max(1, keepdim=True)
+            if _MERGING[0] - 0.03 <= progress < _MERGING[1] and self._merges(progress):
+                owned = ((shares == best) & (figure > 0.3)).float()
+                self.merger.observe(pieces, owned, partial(self._explain_sets, evidence, variance))
 
-        weights = on_figure / (on_figure.sum(2, keepdim=True) + 1e-3)
+        either = self.likelihood.as_ground_and_figure(
+            scenes, evidence, camera, body, body_flow, variance.detach()
+        )
+        if habit := settings.habit * (1 - ramp(progress, *_HABIT)):
+            usual = self.habits(self.merger.parts, evidence.flow - evidence.moves(camera)[:, 0])
+            fits = fits + habit * usual.gather(1, pieces.slots[..., None].expand_as(fits))
         mixture = (shares.log() + fits).logsumexp(1, keepdim=True)
         terms = {
-            "parts": -(mixture * on_figure).sum() / (on_figure.sum() + 1e-3),
-            "figure": 2
-            * self.figure.cost(foreground, scenes, pixels, camera, body, either_flow).mean(),
+            "parts": -(mixture * figure).sum() / (figure.sum() + 1e-3),
+            "figure": 2 * figure_loss(foreground, either, settings.rent * (1 - _SHELTER * shelter)),
+            "noise": -(log_t(errors.gather(1, owner), variance, 2) * figure).mean(),
             **self.decoder_terms(batch, progress),
         }
-        usage = (shares * weights).sum(2) + 1e-6
+        usage = (slots * figure).sum(2) / (figure.sum(2) + 1e-3) + 1e-6
         crowding = (usage * usage.log()).sum(1).mean()
-        spread = settings.spread * (1 - ramp(progress, 0.3, 0.5))
+        spread = settings.spread * self._fading(progress, 0.3)
         return {"loss": sum(terms.values(), spread * crowding), **terms}
+
+    def _of_frames(self, evidence: Evidence, moves: Tensor) -> Tensor | float:
+        weight = self.settings.frame_weight
+        return weight and weight * self.likelihood.of_frames(evidence, moves)
+
+    def _layout(
+        self,
+        places: Tensor,
+        slots: Tensor,
+        shares: Tensor,
+        figure: Tensor,
+        slot_of: Tensor,
+        progress: float,
+    ) -> Tensor:
+        """B,M,P: what speaks for a piece at a pixel, apart from its motion."""
+        settings, early, weights = self.settings, self._fading(progress, 0.2), shares * figure
+        pulls = (settings.shape + early) * Ellipses.of(weights, places).closeness(places, early)
+
+        areas, parts = weights.sum(2, keepdim=True) + 1, self.merger.parts[slot_of]
+        sums = torch.cat([areas * areas.log(), areas], 2)
+        self.areas.mul_(0.9).index_put_((parts,), sums, accumulate=True)
+        usual = self.areas[parts, :1] / self.areas[parts, 1:]
+        pulls += settings.steadiness * (1 - early) * (areas.log() - usual)
+
+        if compactness := settings.compactness * early:
+            centres = Ellipses.of(slots * figure, places).centres
+            centres = centres.gather(1, slot_of[..., None].expand(-1, -1, 2))
+            extent = Ellipses.of(figure, places).covariances.diagonal(0, 2, 3).sum(2, keepdim=True)
+            pulls -= (
+                compactness / extent * (centres[..., None] - places[:, None, :2]).square().sum(2)
+            )
+        return pulls
+
+    def _fading(self, progress: float, start: float) -> float:
+        return 1 - (1 - self.settings.lasting) * ramp(progress, start, _MERGING[0])
+
+    def _merges(self, progress: float) -> bool:
+        settings = self.settings
+        is_due = round(progress * settings.steps) % max(1, self._between_merges() // 2) == 0
+        return is_due and bool(settings.merge_cost or settings.parts)
+
+    def _between_merges(self) -> int:
+        return max(1, round((_MERGING[1] - _MERGING[0]) * self.settings.steps / _MERGE_CHANCES))
+
+    def _explain_sets(self, evidence: Evidence, variance: Tensor, sets: Tensor) -> Tensor:
+        moves = evidence.moves(evidence.fit(sets, variance, self.settings.frame_weight > 0))
+        flows = log_t(evidence.flow_errors(moves), variance, 2)
+        return (sets * (_FLOW_IN_MERGING * flows + self._of_frames(evidence, moves))).sum(2)
 
     def after_step(self, step: int) -> None:
         settings, (start, end) = self.settings, _MERGING
-        every = max(6, round((end - start) * settings.steps / _MERGE_CHANCES))
-        if start < step / settings.steps <= end and step % every == 0:
+        if start < step / settings.steps <= end and step % self._between_merges() == 0:
             if not settings.parts:
                 self.merger.merge_cheapest(settings.merge_cost)
             elif self.active_dimensions() > settings.parts:
                 self.merger.merge_cheapest(torch.inf)
 
-    def labels(self, frame: Tensor, features: Tensor | None = None) -> Tensor:
-        head = self._head(frame, features)
+    def calibrate(self, batches: Iterator[Batch]) -> None:
+        self.copies.repeats.fill_(self.settings.copies > 0)
+        if self.settings.copies:
+            self.copies.learn(self.moving_parts(batches))
+        super().calibrate(batches)
 
-        def decide(pixels: Tensor) -> tuple[Tensor, Tensor]:
-            answers = head(pixels)
-            return answers._replace(slots=self.merger.pool(answers.slots).log().mT).labels()
+    def has_one_tree(self) -> bool:
+        return not len(true_places(self.copies.repeats))
 
-        return label_coarse_to_fine(frame, decide)
+    def trees(self, labels: Tensor, slots: Tensor) -> Tensor:
+        if self.has_one_tree():
+            return super().trees(labels, slots)
+        return self.copies.trees(labels, slots)
 
     def active_dimensions(self) -> int:
         return len(self.merger.parts)
 
-    def training_samples(self) -> int | None:
-        return MOST_SAMPLES if self.settings.weights else None
+    def segment(self, frame: Tensor, features: Tensor | None) -> tuple[Tensor, Tensor]:
+        head, (cells, _) = (
+            self._head(frame, features),
+            lattice(self.size, _TEST_CELLS, frame.device),
+        )
+        copies = 0 if self.has_one_tree() else self.settings.copies
+        cells = cells if copies else cells[:1, :1]
+        may_repeat = self.copies.repeats[: self.active_dimensions()]
+        answers = head(cells.flatten().expand(len(frame), -1))
+        pieces = self._pieces(answers, cells, may_repeat, copies)
 
-    def _head(self, frame: Tensor, features: Tensor | None) -> Head:
+        def decide(pixels: Tensor) -> tuple[Tensor, Tensor]:
+            answers, places = head(pixels), places_in_units(pixels, self.size)
+            shares = pieces.split(self.merger.pool(answers.slots), places)
+            return answers._replace(slots=shares.log().mT).labels()
+
+        return label_coarse_to_fine(frame, decide), pieces.slots
+
+    def _pieces(self, answers: Answers, cells: Tensor, may_repeat: Tensor, copies: int) -> Pieces:
+        labels = (self.merger.pool(answers.slots).max(1).indices + 1) * (answers.foreground > 0)
+        return Pieces(
+            labels, cells, self.size, may_repeat, min(copies, MAX_SLOTS - len(may_repeat))
+        )
+
+    def _head(self, frame: Tensor, features: Tensor | None, progress: float = 1.0) -> Head:
         if isinstance(self.segmenter, PretrainedSegmenter):
             return self.segmenter(frame, features)
         slots = torch.arange(self.settings.slots, device=frame.device)
-        return self.segmenter(frame, slots, progress=0)  # Colour says nothing about a body's parts.
+        colour = ramp(progress, self.settings.colour_from - 0.1, self.settings.colour_from)
+        return self.segmenter(frame, slots, progress=0, colour=colour)
 
     @torch.no_grad()
-    def _survey(self, head: Head, scenes: Scenes) -> tuple[Tensor, Tensor]:
-        """Pixels on and around what the network takes for the figure, and the camera's motion.
+    def _survey(
+        self, head: Head, scenes: Scenes, progress: float
+    ) -> tuple[Tensor, Tensor, Tensor, Pieces]:
+        """Pixels on and around what the network takes for the figure, the figure's share of their
+        surroundings, the camera's motion, and the pieces.
 
         Drawing by the flow would favour ground that seems to move, and teach the network a halo.
         """
-        count, height, width, _ = scenes.frame.shape
-        grid = torch.arange(height * width, device=scenes.frame.device).view(height, width)
-        grid = grid[_CELL // 2 :: _CELL, _CELL // 2 :: _CELL]
-        centres = grid.flatten().expand(count, -1)
-        figure = head(centres).foreground.sigmoid()[:, None]
-        camera = scenes.at(centres[:, ::5]).fit(1.01 - figure[..., ::5], _CAMERA_NOISE)
-        near = F.max_pool2d(figure.unflatten(2, grid.shape), 3, 1, 1).flatten(2)
-        cells, _ = draw_from(figure + _NEAR * near + _FAR, 2 * self.settings.pairs)
-        within = torch.randint(_CELL, (2, *cells.shape), device=cells.device) - _CELL // 2
-        return scenes.shifted(centres.gather(1, cells), *within), camera
+        settings, count = self.settings, self.active_dimensions()
+        cells, step = lattice(self.size, _TRAINING_CELLS, scenes.frame.device)
+        centres = cells.flatten().expand(len(scenes.frame), -1)
+        answers = head(centres)
+        figure = answers.foreground.sigmoid()[:, None]
+        camera = scenes.at(centres[:, ::9]).fit(1.01 - figure[..., ::9], _CAMERA_NOISE**2)
+        copies = min(settings.copies, max(4, 20 - count)) * (progress >= _COPYING)
+        pieces = self._pieces(answers, cells, self.copies.repeats[:count], copies)
 
-
-def _remoteness(evidence: Evidence, shares: Tensor, on_figure: Tensor) -> Tensor:
-    """B,K,P: each pixel's squared distance from each part's centre, over the figure's variance."""
-    (_, from_parts), (_, from_all) = map(evidence.distances, (shares * on_figure, on_figure))
-    variance = (from_all * on_figure).sum(2, keepdim=True) / (on_figure.sum(2, keepdim=True) + 1e-3)
-    return from_parts / (variance + 0.01)
+        figure = figure.unflatten(2, cells.shape)
+        weights = figure + _NEAR * F.max_pool2d(figure, 3, 1, 1) + _FAR
+        if settings.activity:
+            weights *= scenes.activity(cells.shape) ** settings.activity
+        drawn, _ = draw_from(weights, 2 * settings.pairs)
+        within = torch.randint(step, (2, *drawn.shape), device=drawn.device) - step // 2
+        shelter = F.avg_pool2d(figure, 3, 1, 1).flatten(1).gather(1, drawn)
+        return scenes.shifted(centres.gather(1, drawn), *within), shelter, camera, pieces

@@ -4,6 +4,7 @@ B is the batch, K the motions and P the pixels. A motion is B,K,2,3: it takes a 
 (x, y, 1), in units of `_UNIT` pixels from the image's centre, to its displacement in pixels.
 """
 
+from collections.abc import Sequence
 from dataclasses import dataclass
 
 import torch
@@ -31,6 +32,16 @@ def log_t(squared: Tensor, variance: Tensor | float, dimensions: int) -> Tensor:
     return (tail + dimensions * variance.log()) / -2
 
 
+def places_in_units(pixels: Tensor, size: Sequence[int]) -> Tensor:
+    """B,3,P: what a motion acts on."""
+    return F.pad(places_of(pixels, size) / _UNIT, (0, 1), value=1).mT.contiguous()
+
+
+def squared_turn(motions: Tensor) -> Tensor:
+    """B,K,1, in squared radians. A turn out of the image's plane shows as a stretch, and counts."""
+    return motions[..., :2].square().sum((2, 3))[..., None] / (2 * _UNIT**2)
+
+
 @dataclass(frozen=True)
 class Scenes:
     frame: Tensor  # B,H,W,3
@@ -41,12 +52,16 @@ class Scenes:
         def colour(right: int, down: int) -> Tensor:
             return values_at(self.frame, self.shifted(pixels, right, down)).mT.float().contiguous()
 
-        places = F.pad(places_of(pixels, self.frame.shape[1:3]) / _UNIT, (0, 1), value=1)
+        places = places_in_units(pixels, self.frame.shape[1:3])
         slopes = torch.stack([colour(1, 0) - colour(-1, 0), colour(0, 1) - colour(0, -1)], 1) / 2
-        flow = values_at(self.flow, pixels)
-        return Evidence(
-            places.mT.contiguous(), flow.mT.contiguous(), colour(0, 0), slopes, self.after
-        )
+        flow = values_at(self.flow, pixels).mT.contiguous()
+        return Evidence(pixels, places, flow, colour(0, 0), slopes, self.after)
+
+    def activity(self, shape: Sequence[int]) -> Tensor:
+        """B,1,R,C: how much the colours of each cell change, against the scene's mean."""
+        change = (self.after - self.frame.permute(0, 3, 1, 2)).abs_().sum(1, keepdim=True)
+        change = F.interpolate(change, list(shape), mode="area")
+        return change / (change.mean((2, 3), keepdim=True) + 1e-3) + 0.1
 
     def shifted(self, pixels: Tensor, right: Tensor | int, down: Tensor | int) -> Tensor:
         height, width = self.frame.shape[1:3]
@@ -58,6 +73,7 @@ class Scenes:
 class Evidence:
     """What a pair of frames and its flow say at some pixels."""
 
+    pixels: Tensor  # B,P
     places: Tensor  # B,3,P
     flow: Tensor  # B,2,P
     colour: Tensor  # B,3,P
@@ -86,13 +102,7 @@ class Evidence:
         found = F.grid_sample(self.after, grid, padding_mode="border", align_corners=False)
         return found.sub_(self.colour[:, :, None])
 
-    def distances(self, weights: Tensor) -> tuple[Tensor, Tensor]:
-        """The centre (B,K,2) of each of B,K,P weightings, and each pixel's squared distance."""
-        places = self.places[:, :2]
-        centres = weights @ places.mT / (weights.sum(2, keepdim=True) + 1e-6)
-        return centres, (centres[..., None] - places[:, None]).square().sum(2)
-
-    def fit(self, weights: Tensor, noise: float, to_frames: bool = False) -> Tensor:
+    def fit(self, weights: Tensor, variance: Tensor | float, to_frames: bool = False) -> Tensor:
         """Robust least squares on the flow with B,K,P weights.
 
         `to_frames` adds a Gauss-Newton step that also brings the two frames into line.
@@ -101,7 +111,7 @@ class Evidence:
         prior = _STIFFNESS * bends.T @ bends + weights.new_tensor(_RIDGE).diag()
         squares = (places[..., None] * places[..., None, :]).flatten(2)
         pulls = (self.flow.mT[..., None] * places[..., None, :]).flatten(2)
-        trust = weights / (noise**2 + _FIRST_NOISE**2)
+        trust = weights / (variance + _FIRST_NOISE**2)
 
         def equations(trust: Tensor) -> tuple[Tensor, Tensor]:
             block = (trust @ squares).unflatten(2, (3, 3))
@@ -113,7 +123,7 @@ class Evidence:
         for number in range(_ROUNDS):
             motions = solve(*equations(trust))
             if to_frames or number + 1 < _ROUNDS:
-                trust = weights / (noise**2 + self.flow_errors(self.moves(motions)) / _FREEDOM)
+                trust = weights / (variance + self.flow_errors(self.moves(motions)) / _FREEDOM)
         if not to_frames:
             return motions
         on_flow, on_frames = equations(_FLOW_TRUST * trust), self._alignment(motions, weights)

@@ -1,6 +1,7 @@
 """Parts as rigid bodies: fitting their motion, finding their joints, and drawing new motion.
 
-Places and displacements are complex numbers, x + iy. B is the batch and S the slots.
+Places and displacements are complex numbers, x + iy. B is the batch and S the parts.
+Trees are B,S: one for each image.
 """
 
 from collections.abc import Sequence
@@ -10,6 +11,7 @@ import numpy as np
 import torch
 from scipy.sparse.csgraph import breadth_first_order, connected_components, minimum_spanning_tree
 from torch import Tensor
+from torch.nn import functional as F
 
 from psdbench.support.arrays import Ints
 from psdbench.trees import ROOT, subtrees
@@ -38,10 +40,18 @@ class Bodies(NamedTuple):
         return cls(points, areas[:, 1:] > _FEWEST_PIXELS * flat.shape[1])
 
     def joints(self, parents: Tensor) -> Tensor:
-        """B,S: each slot's point nearest to its parent's centre, or a root's own centre."""
+        """B,S: each part's point nearest to its parent's centre, or a root's own centre."""
         centres = self.points.mean(2)
-        nearest = (self.points - centres[:, parents, None]).abs().argmin(2, keepdim=True)
+        nearest = (self.points - _of_parents(centres, parents)[..., None]).abs().argmin(2, True)
         return torch.where(parents == ROOT, centres, self.points.gather(2, nearest)[..., 0])
+
+
+class Parts(NamedTuple):
+    """What was found in B images. Several parts of one may be pieces of the same slot."""
+
+    labels: Tensor  # B,H,W
+    bodies: Bodies
+    slots: Tensor  # B,S
 
 
 class Motions(NamedTuple):
@@ -68,6 +78,9 @@ class Motions(NamedTuple):
             errors = moves - mean - spin * levers
         return cls((mean - spin * centre)[..., 0], spin[..., 0])
 
+    def of_points(self, points: Tensor) -> Tensor:
+        return self.shift[..., None] + self.spin[..., None] * points
+
     def flow(self, labels: Tensor) -> Tensor:
         """B,N,H,W,2 from B,N,S motions. The background stays still."""
         rows, columns = (torch.arange(n, device=labels.device).float() for n in labels.shape[1:])
@@ -77,9 +90,18 @@ class Motions(NamedTuple):
         return torch.view_as_real(flow).unflatten(2, labels.shape[1:])
 
 
-def join(pieces: Sequence[tuple[Bodies, Motions]]) -> tuple[Bodies, Motions]:
-    columns = [torch.cat(each) for each in zip(*((*b, *m) for b, m in pieces), strict=True)]
+def join(batches: Sequence[tuple[Bodies, Motions]], count: int) -> tuple[Bodies, Motions]:
+    """The first `count` parts of all the batches' images."""
+    rows = ((*bodies, *motions) for bodies, motions in batches)
+    columns = [torch.cat(each)[:, :count] for each in zip(*rows, strict=True)]
     return Bodies(*columns[:2]), Motions(*columns[2:])
+
+
+def partings(bodies: Bodies, motions: Motions) -> Tensor:
+    """B,S,S,M: how far part i's motion is from part k's, at some of k's points."""
+    points = bodies.points[:, :, ::2]
+    others = Motions(*(each[..., None] for each in motions)).of_points(points[:, None])
+    return (others - motions.of_points(points)[:, None]).abs()
 
 
 def jointed_tree(bodies: Bodies, motions: Motions) -> Ints:
@@ -88,15 +110,13 @@ def jointed_tree(bodies: Bodies, motions: Motions) -> Ints:
     That is measured where they agree best: at a joint they do not part at all. Each branch from
     the background is then rooted at its slowest slot.
     """
-    points, present = bodies.points[:, :, ::2], bodies.present.float()
+    moves, present = motions.of_points(bodies.points[:, :, ::2]), bodies.present.float()
     count = present.shape[1]
 
     def mean(values: Tensor, weights: Tensor) -> Tensor:
         return ((values * weights).sum(0) + 1e3 * (weights.sum(0) == 0)) / weights.sum(0).clamp(1)
 
-    moves = motions.shift[..., None] + motions.spin[..., None] * points
-    others = motions.shift[..., None, None] + motions.spin[..., None, None] * points[:, None]
-    gaps = (others - moves[:, None]).abs().amin(3)
+    gaps = partings(bodies, motions).amin(3)
     costs = np.zeros((count + 1, count + 1))
     costs[1:, 1:] = mean((gaps + gaps.mT) / 2, present[:, :, None] * present[:, None]).cpu().numpy()
     costs[0, 1:] = mean(moves.abs().amin(2), present).cpu().numpy()
@@ -111,21 +131,33 @@ def jointed_tree(bodies: Bodies, motions: Motions) -> Ints:
     return parents
 
 
-def own_covariances(bodies: Bodies, motions: Motions, parents: Tensor) -> Tensor:
-    """S,4,4: how each slot's displacement at its joint, and its spin, differ from its parent's."""
+def own_motions(bodies: Bodies, motions: Motions, parents: Tensor) -> tuple[Tensor, Tensor]:
+    """B,S,4: how each part's displacement at its joint, and its spin, differ from its parent's.
+
+    Also B,S: whether both were seen.
+    """
     inherits = parents != ROOT
-    shift, spin = (each - each[:, parents] * inherits for each in motions)
+    shift, spin = (each - _of_parents(each, parents) * inherits for each in motions)
     own = torch.view_as_real(torch.stack([shift + spin * bodies.joints(parents), spin], 2))
-    seen = bodies.present & (bodies.present[:, parents] | ~inherits)
-    own = own.flatten(2) * seen[..., None]
-    return torch.einsum("bsi,bsj->sij", own, own) / seen.sum(0).clamp(1)[:, None, None]
+    return own.flatten(2), bodies.present & (_of_parents(bodies.present, parents) | ~inherits)
 
 
-def sample_motions(bodies: Bodies, parents: Tensor, covariances: Tensor, count: int) -> Motions:
-    """B,count,S motions: each slot draws its own, and adds those of its ancestors."""
+def sample_motions(parts: Parts, parents: Tensor, covariances: Tensor, count: int) -> Motions:
+    """B,count,S motions: each part draws its own as its slot does, and adds its ancestors'."""
     variances, axes = (each.to(parents.device) for each in torch.linalg.eigh(covariances.cpu()))
-    draws = torch.randn(len(bodies.points), count, len(parents), 4, 1, device=parents.device)
-    own = axes @ (variances.clamp(min=0).sqrt()[..., None] * draws)
+    factors = (axes * variances.clamp(min=0).sqrt()[:, None])[parts.slots][:, None]
+    own = factors @ torch.randn(len(parents), count, parents.shape[1], 4, 1, device=parents.device)
     move, spin = torch.view_as_complex(own.view(*own.shape[:3], 2, 2)).unbind(3)
     carries = torch.from_numpy(subtrees(parents.cpu().numpy())).to(move)
-    return Motions((move - spin * bodies.joints(parents)[:, None]) @ carries, spin @ carries)
+    return Motions((move - spin * parts.bodies.joints(parents)[:, None]) @ carries, spin @ carries)
+
+
+def log_gaussians(values: Tensor, covariances: Tensor, offsets: Tensor | float = 0) -> Tensor:
+    """...,S: the log density of ...,D values under S zero-mean Gaussians, up to a constant."""
+    precision = torch.linalg.inv_ex(covariances).inverse.flatten(1)
+    products = (values[..., None] * values[..., None, :]).flatten(-2)
+    return F.linear(products, precision / -2, offsets - covariances.slogdet().logabsdet / 2)
+
+
+def _of_parents(values: Tensor, parents: Tensor) -> Tensor:
+    return values.gather(1, parents.clamp(min=0))

@@ -7,16 +7,18 @@ from typing import Protocol, TypeVar
 
 import torch
 from torch import Tensor, nn
+from torch.nn import functional as F
 
 from psdbench.methods.batches import Batch
 from psdbench.methods.dynamics import DynamicMethod
+from psdbench.methods.method import Prediction
 from psdbench.methods.pixels import spaced_pixels, usual_value
 from psdbench.methods.segmenter import BUDGETS, SegmenterSettings
 from psdbench.methods.synthesis import ImageDecoder
 from psdbench.support.arrays import Ints
 from psdbench.trees import ROOT
 
-from .bodies import Bodies, Motions, join, jointed_tree, own_covariances, sample_motions
+from .bodies import Bodies, Motions, Parts, join, jointed_tree, own_motions, sample_motions
 
 STILL = 0.05  # Pixels a frame.
 _DECODER_FROM, _DECODER_SAMPLES = 0.75, 2
@@ -42,9 +44,15 @@ class RigidParts(DynamicMethod[S]):
         self.parents = nn.Buffer(torch.full((settings.slots,), ROOT))
         self.own_motion = nn.Buffer(torch.zeros(settings.slots, 4, 4))
 
-    def labels(self, frame: Tensor, features: Tensor | None = None) -> Tensor:
-        """`features` are the frames' own, if the method has any and they are at hand."""
+    def segment(self, frame: Tensor, features: Tensor | None) -> tuple[Tensor, Tensor]:
+        """B,H,W labels of parts, and B,S: each part's slot.
+
+        `features` are the frames' own, if the method has any and they are at hand.
+        """
         raise NotImplementedError
+
+    def trees(self, labels: Tensor, slots: Tensor) -> Tensor:
+        return self.parents[slots]
 
     def parts_turn(self) -> bool:
         return True
@@ -58,48 +66,64 @@ class RigidParts(DynamicMethod[S]):
         few = [batch[name][:_DECODER_SAMPLES] for name in ("frame", "flow", "next_frame")]
         return {"frame_error": self.image_decoder.error(*few)}
 
-    def calibrate(self, batches: Iterator[Batch]) -> None:
-        """Fit rigid motions to the slots, and read the tree and each slot's own motion off them."""
-        count, fits = self.active_dimensions(), []
+    def moving_parts(self, batches: Iterator[Batch]) -> Iterator[tuple[Parts, Motions]]:
+        """The parts of enough scenes to learn from, and their rigid motions."""
         for batch in islice(batches, math.ceil(_READ_OUT_SCENES / self.settings.batch_size)):
-            _, bodies = self._find_bodies(batch["frame"], features_in(batch))
-            fits.append((bodies, self._fit(bodies, without_camera(batch["flow"]))))
-        bodies, motions = join(fits)
-        self.parents[:count] = torch.from_numpy(jointed_tree(bodies, motions))
-        self.own_motion[:count] = own_covariances(bodies, motions, self.parents[:count])
+            parts = self._find_parts(batch["frame"], features_in(batch))
+            yield parts, self._fit(parts.bodies, without_camera(batch["flow"]))
 
-    def predict(self, batch: Batch) -> Tensor:
-        return self.labels(batch["frame"], features_in(batch))
+    def calibrate(self, batches: Iterator[Batch]) -> None:
+        """Read the tree and each slot's own motion off the parts' motions."""
+        count, scenes = self.active_dimensions(), list(self.moving_parts(batches))
+        tree = jointed_tree(*join([(parts.bodies, motions) for parts, motions in scenes], count))
+        self.parents[:count] = torch.from_numpy(tree)
+        sums, seen = torch.zeros_like(self.own_motion), self.own_motion.new_zeros(len(self.parents))
+        for (labels, bodies, slots), motions in scenes:
+            own, known = own_motions(bodies, motions, self.trees(labels, slots))
+            members = F.one_hot(slots, len(seen)).float() * known[..., None]
+            sums += torch.einsum("bsk,bsi,bsj->kij", members, own, own)
+            seen += members.sum((0, 1))
+        self.own_motion.copy_(sums / seen.clamp(min=1)[:, None, None])
 
-    def tree(self) -> Ints:
-        return self.parents[: self.active_dimensions()].cpu().numpy()
+    def predict(self, batch: Batch) -> Prediction:
+        labels, slots = self.segment(batch["frame"], features_in(batch))
+        return Prediction(
+            labels, parents=None if self.has_one_tree() else self.trees(labels, slots)
+        )
+
+    def has_one_tree(self) -> bool:
+        return True
+
+    def tree(self) -> Ints | None:
+        return (
+            self.parents[: self.active_dimensions()].cpu().numpy() if self.has_one_tree() else None
+        )
 
     def sample_flow(self, frame: Tensor, count: int) -> Tensor:
-        return self._sample(*self._find_bodies(frame), count)
+        return self._sample(self._find_parts(frame), count)
 
     def explain_flow(self, frame: Tensor, flow: Tensor) -> Tensor:
-        return self._explain(*self._find_bodies(frame), flow)
+        return self._explain(self._find_parts(frame), flow)
 
     def sample_and_explain(self, frame: Tensor, count: int, flow: Tensor) -> tuple[Tensor, Tensor]:
-        found = self._find_bodies(frame)
-        return self._sample(*found, count), self._explain(*found, flow)
+        parts = self._find_parts(frame)
+        return self._sample(parts, count), self._explain(parts, flow)
 
     def next_frame(self, frame: Tensor, flow: Tensor) -> Tensor:
         return self.image_decoder.draw(frame, flow)
 
-    def _find_bodies(self, frame: Tensor, features: Tensor | None = None) -> tuple[Tensor, Bodies]:
-        labels = self.labels(frame, features)
-        return labels, Bodies.of(labels, self.active_dimensions())
+    def _find_parts(self, frame: Tensor, features: Tensor | None = None) -> Parts:
+        labels, slots = self.segment(frame, features)
+        return Parts(labels, Bodies.of(labels, slots.shape[1]), slots)
 
-    def _sample(self, labels: Tensor, bodies: Bodies, count: int) -> Tensor:
-        slots = self.active_dimensions()
-        motions = sample_motions(bodies, self.parents[:slots], self.own_motion[:slots], count)
-        return motions.flow(labels)
+    def _sample(self, parts: Parts, count: int) -> Tensor:
+        parents = self.trees(parts.labels, parts.slots)
+        return sample_motions(parts, parents, self.own_motion, count).flow(parts.labels)
 
-    def _explain(self, labels: Tensor, bodies: Bodies, flow: Tensor) -> Tensor:
+    def _explain(self, parts: Parts, flow: Tensor) -> Tensor:
         camera = camera_motion(flow)
-        shift, spin = self._fit(bodies, flow - camera)
-        return Motions(shift[:, None], spin[:, None]).flow(labels)[:, 0] + camera
+        shift, spin = self._fit(parts.bodies, flow - camera)
+        return Motions(shift[:, None], spin[:, None]).flow(parts.labels)[:, 0] + camera
 
     def _fit(self, bodies: Bodies, flow: Tensor) -> Motions:
         return Motions.fit(bodies, flow, turns=self.parts_turn())

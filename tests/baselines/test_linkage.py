@@ -3,12 +3,16 @@
 import numpy as np
 import pytest
 import torch
-from scipy.ndimage import gaussian_filter, map_coordinates
+from scipy.ndimage import gaussian_filter, label, map_coordinates
 from scipy.stats import multivariate_t
+from sklearn.metrics import adjusted_rand_score
 
 import psdbench
+from psdbench.baselines.linkage.copies import Copies
 from psdbench.baselines.linkage.merging import Merger
-from psdbench.baselines.linkage.motions import Scenes, log_t
+from psdbench.baselines.linkage.motions import Scenes, log_t, places_in_units
+from psdbench.baselines.linkage.pieces import Pieces, connected
+from psdbench.baselines.rigid.bodies import Bodies, Motions, Parts
 
 Y, X = np.mgrid[:40, :56].astype(float)
 INSIDE = torch.from_numpy(np.flatnonzero((abs(X - 28) < 20) & (abs(Y - 20) < 14)))[None]
@@ -31,7 +35,7 @@ def evidence_of(true, given):
 
 
 def error(evidence, true, **options):
-    moves = evidence.moves(evidence.fit(torch.ones(1, 1, INSIDE.shape[1]), 0.15, **options))
+    moves = evidence.moves(evidence.fit(torch.ones(1, 1, INSIDE.shape[1]), 0.15**2, **options))
     return np.abs(moves[0, 0].T.numpy() - true.reshape(-1, 2)[INSIDE[0]]).max()
 
 
@@ -59,15 +63,72 @@ def test_the_frames_mend_a_flow_that_is_biased():
     assert error(evidence, true, to_frames=True) < 0.4 / 2
 
 
+def pieces_of(labels, slots, copies=0):
+    cells = torch.arange(labels.size).view(labels.shape)
+    everywhere = torch.ones(slots, dtype=torch.bool)
+    return Pieces(torch.tensor(labels).flatten()[None], cells, labels.shape, everywhere, copies)
+
+
 def test_slots_merge_within_a_limb_and_not_across_a_joint():
     flow = np.where(X[..., None] < 28, turned(0.1, 28, 20), turned(-0.1, 28, 20))
-    slot = torch.tensor(X // 14).flatten()[INSIDE]
+    slot = (X // 14).astype(int)
     evidence, merger = evidence_of(flow, flow), Merger(4)
-    logits = 50 * (slot[..., None] == torch.arange(4)).float()
+    logits = 50 * (torch.tensor(slot).view(1, -1, 1) == torch.arange(4)).float()
+
+    def explain(sets):
+        errors = evidence.flow_errors(evidence.moves(evidence.fit(sets, 0.15**2)))
+        return (sets * log_t(errors, 0.15**2, 2)).sum(2)
+
     for _ in range(3):
-        merger.observe(evidence, merger.pool(logits).round(), noise=0.15)
-        merger.merge_cheapest(0.5)
+        shares = merger.pool(logits).round()
+        pieces = pieces_of(1 + shares.argmax(1).view(X.shape).numpy(), len(merger.parts))
+        merger.observe(pieces, shares[..., INSIDE[0]], explain)
+        merger.merge_cheapest(1.5)
     assert merger.members[merger.parts].tolist() == [[1, 1, 0, 0], [0, 0, 1, 1]]
+
+
+@pytest.mark.parametrize("seed", range(4))
+def test_connected_cells_agree_with_scipy(seed):
+    blots = gaussian_filter(np.random.default_rng(seed).normal(size=(3, 48, 64)), (0, 2.5, 2.5))
+    labels = blots.argmax(0)
+    expected = sum(
+        (1000 * k + label(labels == k, np.ones((3, 3)))[0]) * (labels == k) for k in range(3)
+    )
+    assert adjusted_rand_score(expected.ravel(), connected(torch.tensor(labels)[None])[0]) == 1
+
+
+def test_a_slot_is_cut_into_its_pieces_largest_first():
+    labels, expected = np.zeros((2, 40, 56), int)
+    for slot, piece, box in [
+        (1, 3, np.s_[2:8, 2:12]),
+        (1, 1, np.s_[20:38, 4:12]),
+        (2, 2, np.s_[20:38, 12:20]),
+        (1, 4, np.s_[5:10, 40:46]),
+    ]:
+        labels[box], expected[box] = slot, piece
+    pieces, inside = pieces_of(labels, 2, copies=3), torch.tensor(np.flatnonzero(labels))[None]
+    shares = (torch.tensor(labels).flatten()[inside] == torch.tensor([[1], [2]]))[None].float()
+    found = pieces.split(shares, places_in_units(inside, labels.shape)).argmax(1) + 1
+    assert found[0].tolist() == expected[labels > 0].tolist()
+    assert pieces.slots[0, :4].tolist() == [0, 1, 0, 0]
+    assert pieces.borders()[0].nonzero().tolist() == [[0, 1], [1, 0]]
+
+
+def test_copies_get_a_tree_each_although_their_bodies_touch():
+    """Two trunks lie one above the other, and each has a limb that turns about its right end."""
+    labels = torch.zeros(64, 16, 40, dtype=torch.long)
+    labels[:, :8, :24], labels[:, 8:, :20], labels[:, :4, 24:], labels[:, 12:, 20:] = 1, 3, 2, 4
+    slots, random = torch.tensor([0, 1, 0, 1]).expand(64, -1), torch.Generator().manual_seed(0)
+    shift = 3 * torch.randn(64, 2, dtype=torch.cfloat, generator=random).repeat_interleave(2, 1)
+    spin = 0.1j * torch.randn(64, 4, generator=random) * slots
+    motions = Motions(shift - spin * torch.tensor([0, 24 + 2j, 0, 20 + 14j]), spin)
+    copies, parts = Copies(2), Parts(labels, Bodies.of(labels, 4), slots)
+    copies.learn([(parts, motions)])
+    assert copies.repeats.all()
+    assert copies.trees(labels[:1], slots[:1]).tolist() == [[-1, 0, -1, 2]]
+
+    copies.learn([(parts, Motions(shift[:, :1].expand(-1, 4), 0 * spin))])
+    assert not copies.repeats.any()  # Pieces that move as one are one part, cut by something.
 
 
 def test_it_finds_a_bodys_limbs_from_video_alone():
