@@ -33,6 +33,7 @@ _SHELTER = 1.8  # Amid the figure, the rent turns into a reward.
 _CAMERA_NOISE = 0.05  # Pixels.
 _MOVING = 0.1  # Squared pixels. Before the network knows better, what is faster is figure.
 _LEAST_TURN = 0.03  # Radians.
+_DET = 0.0
 _HABIT = (0.3, 0.5)
 _COPYING = 0.45  # Shares of the steps.
 _MERGING = (0.5, 0.9)
@@ -135,7 +136,9 @@ class Linkage(RigidParts[LinkageSettings]):
     ) -> Tensor:
         """B,M,P: what speaks for a piece at a pixel, apart from its motion."""
         settings, early, weights = self.settings, self._fading(progress, 0.2), shares * figure
-        pulls = (settings.shape + early) * Ellipses.of(weights, places).closeness(places, early)
+        pulls = (settings.shape + early) * Ellipses.of(weights, places).closeness(
+            places, max(early, _DET)
+        )
 
         areas, parts = weights.sum(2, keepdim=True) + 1, self.merger.parts[slot_of]
         sums = torch.cat([areas * areas.log(), areas], 2)
