@@ -16,13 +16,13 @@ _FIRST = (
     0.05,  # The flow's error, as a share of its length.
     1.5,  # The sensor's noise, in levels of colour.
     0.2,  # The blur, in pixels.
-    4.0,  # The odds that an estimator gives the ground a body's flow,
+    1.5,  # The odds that an estimator gives the ground a body's flow,
     0.1,  # and those that it gives a body the ground's.
 )
-_GAIN = 5.0  # Their logarithms are stored this much smaller, so that they learn faster.
+_GAIN = 10.0  # Their logarithms are stored this much smaller, so that they learn faster.
 _ROUNDING = 0.25  # The variance of a difference of whole levels of colour.
 _HIDDEN, _ANY_CHANGE = 0.05, 40.0  # The chance that a pixel is covered, and what it may then do.
-_MOST_TOLD = 4.0  # Nats, by the frames of one pixel. Without noise, resampling would decide.
+_MOST_TOLD = 2.5  # Nats, by the frames of one pixel. Without noise, resampling would decide.
 _WILD, _ANY_MOVE = 0.1, 3.0  # The same for a limb that is too fast for the estimator.
 _FIRST_HABIT, _LEAST_HABIT, _HABIT_GAIN = (5.0, 2.0), 0.3, 20.0  # Pixels, and as _GAIN.
 
@@ -89,7 +89,9 @@ class Habits(nn.Module):
         """B,K,P: the log density of B,2,P flow under each of K slots."""
         factors = _HABIT_GAIN * self.factors[slots]
         covariances = factors @ factors.mT + _LEAST_HABIT**2 * torch.eye(2, device=flow.device)
-        return log_gaussians(flow.mT, covariances).mT
+        spread = -log_gaussians(flow[:1, :, :1].mT * 0, covariances).mT
+        squared = -2 * (log_gaussians(flow.mT, covariances).mT + spread)
+        return -spread - (squared.clamp(min=0) + 0.01 * (-spread).exp()).log()
 
 
 def figure_loss(logits: Tensor, likelihoods: Tensor, rent: Tensor) -> Tensor:

@@ -27,6 +27,8 @@ from ..dino.clusters import k_means
 from ..rigid.method import STILL, without_camera
 
 ON_FOOTAGE: dict[str, Value] = {
+    "copies": 0,
+    "habit": 0.0,
     "weights": DINOV2,
     "steps": 600,
     "batch_size": 8,
