@@ -8,10 +8,9 @@ from typing import NamedTuple
 import numpy as np
 import torch
 from torch import Tensor
+from torch.nn import functional as F
 
 from psdbench.support.arrays import Floats, Ints
-
-from ..rigid.bodies import log_gaussians
 
 _FREEDOM = 4.0  # Of Student's t: estimated flow is often far off.
 _NEVER = -1e4
@@ -46,18 +45,24 @@ def pair_log_density(flows: Tensor, covariance: Tensor, noise: Tensor | float) -
     lower = torch.cat([covariance.mT, second], 3)
     joint = torch.cat([upper, lower], 2) + noise**2 * torch.eye(4, device=flows.device)
     same = _NEVER * torch.eye(parts, device=flows.device).flatten()
-    return log_gaussians(flows, joint.flatten(0, 1), same).unflatten(-1, (parts, parts))
+    return _log_gaussians(flows, joint.flatten(0, 1), same).unflatten(-1, (parts, parts))
 
 
 def rigid_log_density(pairs: Pairs, covariance: Tensor, spins: Tensor, noise: Tensor) -> Tensor:
     """B,P,S: the same for two pixels on one part, which turns by about `spins` radians."""
     own = covariance.diagonal().permute(2, 0, 1)
     total = pairs.flows[..., :2] + pairs.flows[..., 2:]
-    shared = log_gaussians(total / 2**0.5, 2 * own + noise**2 * torch.eye(2, device=own.device))
+    shared = _log_gaussians(total / 2**0.5, 2 * own + noise**2 * torch.eye(2, device=own.device))
     sideways = noise**2 + (pairs.distance[..., None] * spins).square() / 2
     squared = (pairs.along[..., None] / noise).square() + pairs.across[..., None] ** 2 / sideways
     tail = (_FREEDOM / 2 + 1) * (1 + squared / (2 * _FREEDOM)).log()
     return shared - noise.log() - sideways.log() / 2 - tail
+
+
+def _log_gaussians(values: Tensor, covariances: Tensor, offsets: Tensor | float = 0) -> Tensor:
+    precision = torch.linalg.inv_ex(covariances).inverse.flatten(1)
+    products = (values[..., None] * values[..., None, :]).flatten(-2)
+    return F.linear(products, precision / -2, offsets - covariances.slogdet().logabsdet / 2)
 
 
 def likeliest_tree(covariance: Floats, noise: float) -> Ints:

@@ -13,7 +13,7 @@ from psdbench.methods.grouping import border_lengths, grow_forest
 
 from ..rigid.bodies import Motions, Parts, partings
 
-_OWN_MOTION = 0.12  # The share of a slot's motion that its largest piece must fail to explain.
+_OWN_MOTION = 0.08  # The share of a slot's motion that its largest piece must fail to explain.
 _LOOSE = 0.55  # Two parts that agree nowhere better than this, against their mean, have no joint.
 
 

@@ -9,7 +9,6 @@ import torch
 from torch import Tensor, nn
 from torch.nn import functional as F
 
-from ..rigid.bodies import log_gaussians
 from .motions import Evidence, Scenes, log_t
 
 _FIRST = (
@@ -21,10 +20,12 @@ _FIRST = (
 )
 _GAIN = 10.0  # Their logarithms are stored this much smaller, so that they learn faster.
 _ROUNDING = 0.25  # The variance of a difference of whole levels of colour.
+_LEAST_BLUR = 0.1
 _HIDDEN, _ANY_CHANGE = 0.05, 40.0  # The chance that a pixel is covered, and what it may then do.
 _MOST_TOLD = 2.5  # Nats, by the frames of one pixel. Without noise, resampling would decide.
 _WILD, _ANY_MOVE = 0.1, 3.0  # The same for a limb that is too fast for the estimator.
-_FIRST_HABIT, _LEAST_HABIT, _HABIT_GAIN = (5.0, 2.0), 0.3, 20.0  # Pixels, and as _GAIN.
+_FIRST_AXES, _LEAST_AXIS = (0.25, 0.1), 0.015
+_SLOW = 0.1  # Pixels. Slower flow has no direction.
 
 
 class Likelihood(nn.Module):
@@ -41,7 +42,7 @@ class Likelihood(nn.Module):
         noise, blur = self._scales()[1:3]
         smeared = evidence.steepness * moves.square().sum(2).clamp(max=1)
         changes = evidence.changes(moves).square().sum(1)
-        return log_t(changes, _ROUNDING + noise**2 + blur**2 * smeared, 3)
+        return log_t(changes, _ROUNDING + noise**2 + (_LEAST_BLUR**2 + blur**2) * smeared, 3)
 
     def as_ground_and_figure(
         self,
@@ -76,22 +77,28 @@ class Likelihood(nn.Module):
 
 
 class Habits(nn.Module):
-    """A Gaussian over each slot's flow. It gives a slot the same meaning in every scene."""
+    """The directions in which each slot usually moves, so that it means the same in every scene.
+
+    They follow an angular Gaussian. One that also knew speeds would cut limbs into slow and fast.
+    """
 
     def __init__(self, slots: int) -> None:
         super().__init__()
         # Each slot starts with a direction of its own.
         angles = torch.arange(slots) * math.pi / slots
         turns = torch.stack([angles.cos(), -angles.sin(), angles.sin(), angles.cos()], 1)
-        self.factors = nn.Parameter(turns.view(-1, 2, 2) * torch.tensor(_FIRST_HABIT) / _HABIT_GAIN)
+        self.factors = nn.Parameter(turns.view(-1, 2, 2) * torch.tensor(_FIRST_AXES))
 
     def forward(self, slots: Tensor, flow: Tensor) -> Tensor:
-        """B,K,P: the log density of B,2,P flow under each of K slots."""
-        factors = _HABIT_GAIN * self.factors[slots]
-        covariances = factors @ factors.mT + _LEAST_HABIT**2 * torch.eye(2, device=flow.device)
-        spread = -log_gaussians(flow[:1, :, :1].mT * 0, covariances).mT
-        squared = -2 * (log_gaussians(flow.mT, covariances).mT + spread)
-        return -spread - (squared.clamp(min=0) + 0.01 * (-spread).exp()).log()
+        """B,K,P: the log density of B,2,P flow under K slots, but for what they all share."""
+        factors = self.factors[slots]
+        spreads = factors @ factors.mT + _LEAST_AXIS**2 * torch.eye(2, device=flow.device)
+        across, both, _, down = spreads.flatten(1).unbind(1)
+        forms = (
+            torch.stack([down, -both, -both, across], 1) / (across * down - both**2).sqrt()[:, None]
+        )
+        squared = forms @ (flow[:, :, None] * flow[:, None]).flatten(1, 2)
+        return -(squared.clamp(min=0) + _SLOW**2).log()
 
 
 def figure_loss(logits: Tensor, likelihoods: Tensor, rent: Tensor) -> Tensor:

@@ -33,9 +33,7 @@ _SHELTER = 1.8  # Amid the figure, the rent turns into a reward.
 _CAMERA_NOISE = 0.05  # Pixels.
 _MOVING = 0.1  # Squared pixels. Before the network knows better, what is faster is figure.
 _LEAST_TURN = 0.03  # Radians.
-_DET = 0.0
-_HABIT = (2, 3)
-_COPYING = 0.45  # Shares of the steps.
+_COPYING = 0.15  # Shares of the steps.
 _MERGING = (0.5, 0.9)
 _MERGE_CHANCES = 40
 _FLOW_IN_MERGING = 0.5  # An estimate lags at the tips of limbs, which would pass for joints.
@@ -106,13 +104,18 @@ class Linkage(RigidParts[LinkageSettings]):
         either = self.likelihood.as_ground_and_figure(
             scenes, evidence, camera, body, body_flow, variance.detach()
         )
-        if habit := settings.habit * (1 - ramp(progress, *_HABIT)):
+        if settings.habit:
             usual = self.habits(self.merger.parts, evidence.flow - evidence.moves(camera)[:, 0])
-            fits = fits + habit * usual.gather(1, pieces.slots[..., None].expand_as(fits))
+            fits = fits + settings.habit * usual.gather(1, pieces.slots[..., None].expand_as(fits))
         mixture = (shares.log() + fits).logsumexp(1, keepdim=True)
         terms = {
             "parts": -(mixture * figure).sum() / (figure.sum() + 1e-3),
-            "figure": 2 * figure_loss(foreground, either, settings.rent * (1 - _SHELTER * shelter)),
+            "figure": 2
+            * figure_loss(
+                foreground,
+                either,
+                settings.rent * (1 - _SHELTER * ramp(progress, 0.4, 0.6) * shelter),
+            ),
             "noise": -(log_t(errors.gather(1, owner), variance, 2) * figure).mean(),
             **self.decoder_terms(batch, progress),
         }
@@ -136,9 +139,7 @@ class Linkage(RigidParts[LinkageSettings]):
     ) -> Tensor:
         """B,M,P: what speaks for a piece at a pixel, apart from its motion."""
         settings, early, weights = self.settings, self._fading(progress, 0.2), shares * figure
-        pulls = (settings.shape + early) * Ellipses.of(weights, places).closeness(
-            places, max(early, _DET)
-        )
+        pulls = (settings.shape + early) * Ellipses.of(weights, places).closeness(places)
 
         areas, parts = weights.sum(2, keepdim=True) + 1, self.merger.parts[slot_of]
         sums = torch.cat([areas * areas.log(), areas], 2)

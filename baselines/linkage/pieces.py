@@ -53,10 +53,10 @@ class Ellipses(NamedTuple):
         centring = F.pad(-self.centres[..., None], (2, 0)) + torch.eye(2, 3, device=places.device)
         return ((centring.mT @ inverse @ centring).flatten(2) @ _products(places)).clamp_(min=0)
 
-    def closeness(self, places: Tensor, smallness: float = 1.0) -> Tensor:
-        """B,M,P: the log density of Student's t. With `smallness` at 0, size gives no advantage."""
+    def closeness(self, places: Tensor) -> Tensor:
+        """B,M,P: the log density of Student's t."""
         tail = (_FREEDOM + 2) * torch.log1p(self.distances(places) / _FREEDOM)
-        return (tail + smallness * self._determinants().log()) / -2
+        return (tail + self._determinants().log()) / -2
 
     def _determinants(self) -> Tensor:
         across, both, _, down = self.covariances.flatten(2).unbind(2)

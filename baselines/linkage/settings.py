@@ -26,7 +26,7 @@ class LinkageSettings(PretrainedSettings):
     turning: float = setting(3.0, "pull of pixels to the piece that turns faster", low=0)
     shape: float = setting(0.5, "pull of pixels into a piece's ellipse", low=0)
     steadiness: float = setting(1.3, "pull to pieces that are larger than usual", low=0)
-    habit: float = setting(0.0, "early pull of pixels to slots that often move as they do", low=0)
+    habit: float = setting(1.0, "pull of pixels to slots that often move their way", low=0)
     compactness: float = setting(4.0, "early pull of pixels to the nearest slot", low=0)
     spread: float = setting(0.5, "early reward for using every slot", low=0)
     lasting: float = setting(0.0, "share of the early terms that stays", low=0, high=1)

@@ -11,7 +11,6 @@ import numpy as np
 import torch
 from scipy.sparse.csgraph import breadth_first_order, connected_components, minimum_spanning_tree
 from torch import Tensor
-from torch.nn import functional as F
 
 from psdbench.support.arrays import Ints
 from psdbench.trees import ROOT, subtrees
@@ -150,13 +149,6 @@ def sample_motions(parts: Parts, parents: Tensor, covariances: Tensor, count: in
     move, spin = torch.view_as_complex(own.view(*own.shape[:3], 2, 2)).unbind(3)
     carries = torch.from_numpy(subtrees(parents.cpu().numpy())).to(move)
     return Motions((move - spin * parts.bodies.joints(parents)[:, None]) @ carries, spin @ carries)
-
-
-def log_gaussians(values: Tensor, covariances: Tensor, offsets: Tensor | float = 0) -> Tensor:
-    """...,S: the log density of ...,D values under S zero-mean Gaussians, up to a constant."""
-    precision = torch.linalg.inv_ex(covariances).inverse.flatten(1)
-    products = (values[..., None] * values[..., None, :]).flatten(-2)
-    return F.linear(products, precision / -2, offsets - covariances.slogdet().logabsdet / 2)
 
 
 def _of_parents(values: Tensor, parents: Tensor) -> Tensor:
