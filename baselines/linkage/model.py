@@ -11,7 +11,7 @@ from torch import Tensor, nn
 from torch.nn import functional as F
 
 from psdbench.methods.batches import Batch
-from psdbench.methods.devices import true_places
+from psdbench.methods.devices import whole_number
 from psdbench.methods.method import Inputs, geometric, ramp
 from psdbench.methods.pixels import draw_from, label_coarse_to_fine
 from psdbench.methods.segmenter import Answers, Head, Segmenter
@@ -33,7 +33,7 @@ _SHELTER = 1.8  # Amid the figure, the rent turns into a reward.
 _CAMERA_NOISE = 0.05  # Pixels.
 _MOVING = 0.1  # Squared pixels. Before the network knows better, what is faster is figure.
 _LEAST_TURN = 0.03  # Radians.
-_COPYING = 0.15  # Shares of the steps.
+_COPYING = 0.45  # Shares of the steps.
 _MERGING = (0.5, 0.9)
 _MERGE_CHANCES = 40
 _FLOW_IN_MERGING = 0.5  # An estimate lags at the tips of limbs, which would pass for joints.
@@ -182,12 +182,13 @@ class Linkage(RigidParts[LinkageSettings]):
 
     def calibrate(self, batches: Iterator[Batch]) -> None:
         self.copies.repeats.fill_(self.settings.copies > 0)
+        self.copies.varies.fill_(self.settings.copies > 0)
         if self.settings.copies:
             self.copies.learn(self.moving_parts(batches))
         super().calibrate(batches)
 
     def has_one_tree(self) -> bool:
-        return not len(true_places(self.copies.repeats))
+        return not whole_number(self.copies.varies)
 
     def trees(self, labels: Tensor, slots: Tensor) -> Tensor:
         if self.has_one_tree():
