@@ -33,16 +33,17 @@ _SHELTER = 1.8  # Amid the figure, the rent turns into a reward.
 _CAMERA_NOISE = 0.05  # Pixels.
 _MOVING = 0.1  # Squared pixels. Before the network knows better, what is faster is figure.
 _LEAST_TURN = 0.03  # Radians.
+_LEAST_FOCUS = 0.1
 _COPYING = 0.45  # Shares of the steps.
 _MERGING = (0.5, 0.9)
 _MERGE_CHANCES = 40
-_FLOW_IN_MERGING = 0.5  # An estimate lags at the tips of limbs, which would pass for joints.
 
 
 class Linkage(RigidParts[LinkageSettings]):
     """A network cuts the figure into too many slots, which merge where they move as one."""
 
     settings_type = LinkageSettings
+    touching_parts_join = True
     on_footage = ON_FOOTAGE
     segmenter: Segmenter | PretrainedSegmenter
 
@@ -78,8 +79,8 @@ class Linkage(RigidParts[LinkageSettings]):
         head = self._head(scenes.frame, features_in(batch), progress)
         pixels, shelter, camera, pieces = self._survey(head, scenes, progress)
         evidence, (foreground, logits, _) = scenes.at(pixels), head(pixels)
-        slots = self.merger.pool(logits)
-        shares = pieces.split(slots, evidence.places)
+        shares = pieces.split(self.merger.pool(logits), evidence.places)
+        slots = logits.mT.contiguous().softmax(1) + 1e-8  # The network's own, merged or not.
         speeds = evidence.flow_errors(evidence.moves(camera))
         noise = geometric(settings.first_noise, settings.last_noise, ramp(progress, 0, 0.6))
         variance = self.likelihood.flow_variance(speeds, noise)
@@ -93,23 +94,29 @@ class Linkage(RigidParts[LinkageSettings]):
             flows = log_t(errors, variance, 2)
             fits = flows + self._of_frames(evidence, moves)
             fits += settings.turning / 2 * (squared_turn(motions) + _LEAST_TURN**2).log()
-            fits += self._layout(evidence.places, slots, shares, figure, pieces.slots, progress)
+            fits += self._layout(evidence.places, shares * figure, pieces.slots, progress)
             body = (shares[:, :, None] * moves).sum(1, keepdim=True)
             body_flow = (shares.log() + flows).logsumexp(1, keepdim=True)
             best, owner = shares.max(1, keepdim=True)
             if _MERGING[0] - 0.03 <= progress < _MERGING[1] and self._merges(progress):
                 owned = ((shares == best) & (figure > 0.3)).float()
-                self.merger.observe(pieces, owned, partial(self._explain_sets, evidence, variance))
+                lenient = variance + settings.merge_slack**2 * speeds
+                self.merger.observe(pieces, owned, partial(self._explain_sets, evidence, lenient))
 
         either = self.likelihood.as_ground_and_figure(
             scenes, evidence, camera, body, body_flow, variance.detach()
         )
+        pulls = self._compactness(evidence.places, slots, figure, progress)
         if settings.habit:
             usual = self.habits(self.merger.parts, evidence.flow - evidence.moves(camera)[:, 0])
-            fits = fits + settings.habit * usual.gather(1, pieces.slots[..., None].expand_as(fits))
+            pulls = pulls + settings.habit * usual
+        fits = fits + pulls.gather(1, pieces.slots[..., None].expand_as(fits))
         mixture = (shares.log() + fits).logsumexp(1, keepdim=True)
+        weights = figure
+        if settings.focus:
+            weights = figure * (scenes.activity(pixels) ** settings.focus + _LEAST_FOCUS)
         terms = {
-            "parts": -(mixture * figure).sum() / (figure.sum() + 1e-3),
+            "parts": -(mixture * weights).sum() / (weights.sum() + 1e-3),
             "figure": 2
             * figure_loss(
                 foreground,
@@ -119,7 +126,7 @@ class Linkage(RigidParts[LinkageSettings]):
             "noise": -(log_t(errors.gather(1, owner), variance, 2) * figure).mean(),
             **self.decoder_terms(batch, progress),
         }
-        usage = (slots * figure).sum(2) / (figure.sum(2) + 1e-3) + 1e-6
+        usage = (slots * weights).sum(2) / (weights.sum(2) + 1e-3) + 1e-6
         crowding = (usage * usage.log()).sum(1).mean()
         spread = settings.spread * self._fading(progress, 0.3)
         return {"loss": sum(terms.values(), spread * crowding), **terms}
@@ -128,33 +135,38 @@ class Linkage(RigidParts[LinkageSettings]):
         weight = self.settings.frame_weight
         return weight and weight * self.likelihood.of_frames(evidence, moves)
 
-    def _layout(
-        self,
-        places: Tensor,
-        slots: Tensor,
-        shares: Tensor,
-        figure: Tensor,
-        slot_of: Tensor,
-        progress: float,
-    ) -> Tensor:
+    def _layout(self, places: Tensor, weights: Tensor, slot_of: Tensor, progress: float) -> Tensor:
         """B,M,P: what speaks for a piece at a pixel, apart from its motion."""
-        settings, early, weights = self.settings, self._fading(progress, 0.2), shares * figure
+        settings, early = self.settings, 1 - ramp(progress, 0.2, _MERGING[0])
         pulls = (settings.shape + early) * Ellipses.of(weights, places).closeness(places)
 
         areas, parts = weights.sum(2, keepdim=True) + 1, self.merger.parts[slot_of]
         sums = torch.cat([areas * areas.log(), areas], 2)
         self.areas.mul_(0.9).index_put_((parts,), sums, accumulate=True)
         usual = self.areas[parts, :1] / self.areas[parts, 1:]
-        pulls += settings.steadiness * (1 - early) * (areas.log() - usual)
+        return pulls + settings.steadiness * (1 - early) * (areas.log() - usual)
 
-        if compactness := settings.compactness * early:
-            centres = Ellipses.of(slots * figure, places).centres
-            centres = centres.gather(1, slot_of[..., None].expand(-1, -1, 2))
+    def _compactness(
+        self, places: Tensor, slots: Tensor, figure: Tensor, progress: float
+    ) -> Tensor:
+        """B,K,P: the pull to the nearest of the network's slots that were merged into each.
+
+        A pull to their common centre would make all parts round, and of one size.
+        """
+        settings, parts = self.settings, self.merger.parts
+        if not (strength := self._fading(progress, 0.2)):
+            return slots.new_zeros(len(slots), len(parts), slots.shape[2])
+        with torch.no_grad():
+            own = Ellipses.of(slots * figure, places)
             extent = Ellipses.of(figure, places).covariances.diagonal(0, 2, 3).sum(2, keepdim=True)
-            pulls -= (
-                compactness / extent * (centres[..., None] - places[:, None, :2]).square().sum(2)
-            )
-        return pulls
+            squared = (own.centres[..., None] - places[:, None, :2]).square().sum(2)
+            pulls = -settings.compactness * strength / extent * squared
+            if taken_over := settings.lasting * ramp(progress, 0.2, _MERGING[0]):
+                pulls += taken_over * own.closeness(places)  # From the pieces' ellipses.
+        if len(parts) == settings.slots:
+            return pulls
+        members, odds = self.merger.members[parts], pulls.clamp(min=-40).exp()
+        return (members @ (slots * odds)).log() - (members @ slots).log()
 
     def _fading(self, progress: float, start: float) -> float:
         return 1 - (1 - self.settings.lasting) * ramp(progress, start, _MERGING[0])
@@ -170,7 +182,9 @@ class Linkage(RigidParts[LinkageSettings]):
     def _explain_sets(self, evidence: Evidence, variance: Tensor, sets: Tensor) -> Tensor:
         moves = evidence.moves(evidence.fit(sets, variance, self.settings.frame_weight > 0))
         flows = log_t(evidence.flow_errors(moves), variance, 2)
-        return (sets * (_FLOW_IN_MERGING * flows + self._of_frames(evidence, moves))).sum(2)
+        # The frames count for more: an estimate lags at a limb's tip, which would pass for a joint.
+        flows /= 1 + self.settings.frame_weight
+        return (sets * (flows + self._of_frames(evidence, moves))).sum(2)
 
     def after_step(self, step: int) -> None:
         settings, (start, end) = self.settings, _MERGING
@@ -249,8 +263,6 @@ class Linkage(RigidParts[LinkageSettings]):
 
         figure = figure.unflatten(2, cells.shape)
         weights = figure + _NEAR * F.max_pool2d(figure, 3, 1, 1) + _FAR
-        if settings.activity:
-            weights *= scenes.activity(cells.shape) ** settings.activity
         drawn, _ = draw_from(weights, 2 * settings.pairs)
         within = torch.randint(step, (2, *drawn.shape), device=drawn.device) - step // 2
         shelter = F.avg_pool2d(figure, 3, 1, 1).flatten(1).gather(1, drawn)

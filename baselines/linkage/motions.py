@@ -57,11 +57,11 @@ class Scenes:
         flow = values_at(self.flow, pixels).mT.contiguous()
         return Evidence(pixels, places, flow, colour(0, 0), slopes, self.after)
 
-    def activity(self, shape: Sequence[int]) -> Tensor:
-        """B,1,R,C: how much the colours of each cell change, against the scene's mean."""
-        change = (self.after - self.frame.permute(0, 3, 1, 2)).abs_().sum(1, keepdim=True)
-        change = F.interpolate(change, list(shape), mode="area")
-        return change / (change.mean((2, 3), keepdim=True) + 1e-3) + 0.1
+    def activity(self, pixels: Tensor) -> Tensor:
+        """B,1,P: how much the colours around each pixel change, against the scene's mean."""
+        change = (self.after - self.frame.permute(0, 3, 1, 2)).abs_().sum(1)
+        around = F.avg_pool2d(change, 5, 1, 2) / (change.mean((1, 2), keepdim=True) + 1e-3)
+        return around.flatten(1).gather(1, pixels)[:, None]
 
     def shifted(self, pixels: Tensor, right: Tensor | int, down: Tensor | int) -> Tensor:
         height, width = self.frame.shape[1:3]

@@ -27,14 +27,25 @@ from ..dino.clusters import k_means
 from ..rigid.method import STILL, without_camera
 
 ON_FOOTAGE: dict[str, Value] = {
-    "copies": 0,
-    "habit": 0.0,
     "weights": DINOV2,
-    "steps": 600,
+    "steps": 700,
     "batch_size": 8,
-    "last_noise": 0.3,
-    "frame_weight": 0.0,  # Cloth, blur and changing light defeat a comparison of colours.
-    "merge_cost": 0.3,
+    # A slot is one part, so that it can be followed through a clip.
+    "copies": 0,
+    # Cloth, blur and changing light defeat comparing colours, and what builds on exact fits.
+    "frame_weight": 0.0,
+    "turning": 0.0,
+    "steadiness": 0.0,
+    "habit": 0.0,
+    "last_noise": 0.15,
+    "merge_slack": 0.25,
+    "merge_cost": 1.15,
+    # Motion is then too weak to keep slots in shape, or on the few limbs that move.
+    "shape": 0.0,
+    "compactness": 3.0,
+    "lasting": 1.0,
+    "focus": 0.7,
+    "rent": 0.03,
 }
 MOST_SAMPLES = 1000
 _DIMENSIONS, _PATCH = 128, 5

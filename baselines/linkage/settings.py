@@ -20,6 +20,7 @@ class LinkageSettings(PretrainedSettings):
         16, "the most pieces of an image beyond one a slot", low=0, high=MAX_SLOTS
     )
     merge_cost: float = setting(2.1, "the most nats a pixel that a merge may lose", low=0)
+    merge_slack: float = setting(0.0, "share of a speed by which a merged motion may err", low=0)
     first_noise: float = setting(0.6, "least deviation of the flow, in pixels, at first", low=0.01)
     last_noise: float = setting(0.1, "the same from 60% of the steps on", low=0.01)
     frame_weight: float = setting(1.0, "weight of the second frame, beside the flow's 1", low=0)
@@ -31,7 +32,7 @@ class LinkageSettings(PretrainedSettings):
     spread: float = setting(0.5, "early reward for using every slot", low=0)
     lasting: float = setting(0.0, "share of the early terms that stays", low=0, high=1)
     rent: float = setting(0.3, "nats that a lone pixel pays for being figure", low=0)
-    activity: float = setting(0.0, "how far pixels are drawn by their change of colour", low=0)
+    focus: float = setting(0.0, "power of a pixel's change of colour in its weight", low=0)
     colour_from: float = setting(
         0.5, "share of the steps in which the network sees only outlines", low=0, high=0.9
     )

@@ -12,11 +12,13 @@ import torch
 from scipy.sparse.csgraph import breadth_first_order, connected_components, minimum_spanning_tree
 from torch import Tensor
 
-from psdbench.support.arrays import Ints
+from psdbench.support.arrays import Bools, Ints
 from psdbench.trees import ROOT, subtrees
 
 _POINTS = 48
 _FEWEST_PIXELS = 0.001  # The share of an image below which a slot counts as absent.
+_TOUCH, _USUALLY = 6.0, 0.4  # Pixels between two slots' points, and a share of the scenes.
+_TOUCH_SCENES = 128
 _REWEIGHTINGS = 4
 _STIFFNESS = 0.5  # In squared pixels. It keeps a speck from spinning.
 
@@ -103,11 +105,14 @@ def partings(bodies: Bodies, motions: Motions) -> Tensor:
     return (others - motions.of_points(points)[:, None]).abs()
 
 
-def jointed_tree(bodies: Bodies, motions: Motions) -> Ints:
+def jointed_tree(bodies: Bodies, motions: Motions, join_touching: bool = False) -> Ints:
     """The minimum spanning tree of the slots and the background, by how far two move apart.
 
     That is measured where they agree best: at a joint they do not part at all. Each branch from
     the background is then rooted at its slowest slot.
+
+    A body that mostly rests hangs from the background in several places. `join_touching` joins
+    branches that usually touch, and roots what it has joined at the largest slot.
     """
     moves, present = motions.of_points(bodies.points[:, :, ::2]), bodies.present.float()
     count = present.shape[1]
@@ -121,13 +126,29 @@ def jointed_tree(bodies: Bodies, motions: Motions) -> Ints:
     costs[0, 1:] = mean(moves.abs().amin(2), present).cpu().numpy()
     links = minimum_spanning_tree(np.triu(costs + 1, 1))[1:, 1:]
     speeds = mean(moves.abs().mean(2), present).cpu().numpy()
+    _, apart = connected_components(links, directed=False)
+    if join_touching:
+        bridges = np.triu(costs[1:, 1:] + 2, 1) * _usually_touch(bodies)
+        links = minimum_spanning_tree(np.where(links.toarray() > 0, 1, bridges))
+    sizes = (bodies.points.var(2) * present).mean(0).cpu().numpy()
     branches, branch = connected_components(links, directed=False)
     parents = np.full(count, ROOT)
     for number in range(branches):
-        root = np.where(branch == number, speeds, np.inf).argmin()
+        ranks = -sizes if np.ptp(apart[branch == number]) else speeds
+        root = np.where(branch == number, ranks, np.inf).argmin()
         order, above = breadth_first_order(links, root, directed=False)
         parents[order[1:]] = above[order[1:]]
     return parents
+
+
+def _usually_touch(bodies: Bodies) -> Bools:
+    """S,S."""
+    touching = torch.zeros(bodies.present.shape[1], 1, device=bodies.present.device)
+    for points, present in zip(*(each[:_TOUCH_SCENES] for each in bodies), strict=True):
+        places, (slots, each) = torch.view_as_real(points).flatten(0, 1), points.shape
+        gaps = torch.cdist(places, places).view(slots, each, slots, each).amin((1, 3))
+        touching = touching + ((gaps < _TOUCH).float() - _USUALLY) * (present[:, None] & present)
+    return (touching > 0).cpu().numpy()
 
 
 def own_motions(bodies: Bodies, motions: Motions, parents: Tensor) -> tuple[Tensor, Tensor]:

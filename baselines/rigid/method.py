@@ -35,6 +35,7 @@ class RigidParts(DynamicMethod[S]):
     budgets = BUDGETS
     train_inputs = ("frame", "flow", "next_frame")
     remark = "psdbench"
+    touching_parts_join = False
     segmenter: _Network
     image_decoder: ImageDecoder
 
@@ -75,7 +76,8 @@ class RigidParts(DynamicMethod[S]):
     def calibrate(self, batches: Iterator[Batch]) -> None:
         """Read the tree and each slot's own motion off the parts' motions."""
         count, scenes = self.active_dimensions(), list(self.moving_parts(batches))
-        tree = jointed_tree(*join([(parts.bodies, motions) for parts, motions in scenes], count))
+        joined = join([(parts.bodies, motions) for parts, motions in scenes], count)
+        tree = jointed_tree(*joined, self.touching_parts_join)
         self.parents[:count] = torch.from_numpy(tree)
         sums, seen = torch.zeros_like(self.own_motion), self.own_motion.new_zeros(len(self.parents))
         for (labels, bodies, slots), motions in scenes:

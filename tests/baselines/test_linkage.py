@@ -12,7 +12,7 @@ from psdbench.baselines.linkage.copies import Copies
 from psdbench.baselines.linkage.merging import Merger
 from psdbench.baselines.linkage.motions import Scenes, log_t, places_in_units
 from psdbench.baselines.linkage.pieces import Pieces, connected
-from psdbench.baselines.rigid.bodies import Bodies, Motions, Parts
+from psdbench.baselines.rigid.bodies import Bodies, Motions, Parts, jointed_tree
 
 Y, X = np.mgrid[:40, :56].astype(float)
 INSIDE = torch.from_numpy(np.flatnonzero((abs(X - 28) < 20) & (abs(Y - 20) < 14)))[None]
@@ -137,3 +137,14 @@ def test_it_finds_a_bodys_limbs_from_video_alone():
     scores = psdbench.run("linkage", data, settings=settings).scores
     assert scores["slots_used"] == 7
     assert scores["mean_iou"] > 0.4  # One slot for the whole body would score 0.08.
+
+
+def test_still_parts_that_touch_join_one_tree_and_a_distant_one_does_not():
+    labels = torch.zeros(1, 32, 64, dtype=torch.long)
+    labels[:, 4:12, 2:8], labels[:, 4:28, 8:24], labels[:, 4:12, 50:58] = 1, 2, 3
+    bodies, flow = Bodies.of(labels, 3), torch.zeros(1, 32, 64, 2)
+    flow[labels == 1], flow[labels == 3] = torch.tensor([0.1, 0]), torch.tensor([0, 0.1])
+    flow[labels == 2] = torch.tensor([-0.2, 0])
+    motions = Motions.fit(bodies, flow, turns=True)
+    assert jointed_tree(bodies, motions).tolist() == [-1, -1, -1]
+    assert jointed_tree(bodies, motions, join_touching=True).tolist() == [1, -1, -1]
