@@ -16,7 +16,7 @@ from ..rigid.bodies import Motions, Parts, partings
 
 _OWN_MOTION = 0.08  # The share of a slot's motion that its largest piece must fail to explain.
 _LOOSE = 0.55  # Two parts that agree nowhere better than this, against their mean, have no joint.
-_ONE_TREE = 0.75  # The share of the joints' borders that a tree for all images must hold.
+_ONE_TREE = 0.9  # The share of the joints' borders that a tree for all images must hold.
 
 
 class Copies(nn.Module):

@@ -14,7 +14,7 @@ from psdbench.methods.batches import Batch
 from psdbench.methods.devices import whole_number
 from psdbench.methods.method import Inputs, geometric, ramp
 from psdbench.methods.pixels import draw_from, label_coarse_to_fine
-from psdbench.methods.segmenter import Answers, Head, Segmenter
+from psdbench.methods.segmenter import BUDGETS, Answers, Head, Segmenter
 from psdbench.methods.synthesis import ImageDecoder
 from psdbench.scoring.prediction_files import MAX_SLOTS
 
@@ -43,6 +43,7 @@ class Linkage(RigidParts[LinkageSettings]):
     """A network cuts the figure into too many slots, which merge where they move as one."""
 
     settings_type = LinkageSettings
+    budgets = BUDGETS | {"quick": {"steps": 500, "width": 32}}
     touching_parts_join = True
     on_footage = ON_FOOTAGE
     segmenter: Segmenter | PretrainedSegmenter

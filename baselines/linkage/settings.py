@@ -11,7 +11,7 @@ from .pretrained import PretrainedSettings
 
 @dataclass(frozen=True)
 class LinkageSettings(PretrainedSettings):
-    steps: int = override(SegmenterSettings, "steps", 1200)
+    steps: int = override(SegmenterSettings, "steps", 1100)
     slots: int = override(SegmenterSettings, "slots", 24)
     width: int = override(SegmenterSettings, "width", 48)
     pairs: int = setting(320, "half the number of pixels drawn a scene", low=1, high=8192)
