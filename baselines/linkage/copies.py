@@ -12,7 +12,7 @@ from torch.nn import functional as F
 
 from psdbench.methods.grouping import border_lengths, grow_forest
 
-from ..rigid.bodies import Motions, Parts, partings
+from ..rigid.bodies import Motions, Parts, areas_of, partings
 
 _OWN_MOTION = 0.08  # The share of a slot's motion that its largest piece must fail to explain.
 _LOOSE = 0.55  # Two parts that agree nowhere better than this, against their mean, have no joint.
@@ -34,7 +34,7 @@ class Copies(nn.Module):
         least, usual, borders = torch.zeros(3, count, count, device=device)
         for (labels, bodies, slots), motions in scenes:
             apart, members = partings(bodies, motions), F.one_hot(slots, count).float()
-            areas = members * _areas(labels, slots.shape[1])[..., None]
+            areas = members * areas_of(labels, slots.shape[1])[:, 1:][..., None]
             unexplained += (apart.mean(3).gather(1, slots[:, None]) @ areas).sum((0, 1))
             moved += (motions.of_points(bodies.points).abs().mean(2)[:, None] @ areas).sum((0, 1))
             lengths = border_lengths(labels, slots.shape[1])
@@ -52,9 +52,4 @@ class Copies(nn.Module):
         """B,M parents: a forest of long borders that are usually joints, from the largest piece."""
         tightness = _LOOSE - self.looseness[slots[:, :, None], slots[:, None]]
         links = border_lengths(labels, slots.shape[1]) * tightness
-        return grow_forest(links, 1e-9 * (1 + _areas(labels, slots.shape[1])))
-
-
-def _areas(labels: Tensor, count: int) -> Tensor:
-    flat = labels.flatten(1)
-    return flat.new_zeros(len(flat), count + 1).scatter_add_(1, flat, torch.ones_like(flat))[:, 1:]
+        return grow_forest(links, 1e-9 * (1 + areas_of(labels, slots.shape[1])[:, 1:]))

@@ -24,8 +24,6 @@ _LEAST_BLUR = 0.1
 _HIDDEN, _ANY_CHANGE = 0.05, 40.0  # The chance that a pixel is covered, and what it may then do.
 _MOST_TOLD = 2.5  # Nats, by the frames of one pixel. Without noise, resampling would decide.
 _WILD, _ANY_MOVE = 0.1, 3.0  # The same for a limb that is too fast for the estimator.
-_FIRST_AXES, _LEAST_AXIS = (0.25, 0.1), 0.015
-_SLOW = 0.1  # Pixels. Slower flow has no direction.
 
 
 class Likelihood(nn.Module):
@@ -74,31 +72,6 @@ class Likelihood(nn.Module):
 
     def _scales(self) -> Tensor:
         return self.first * (_GAIN * self.log_scales).exp()
-
-
-class Habits(nn.Module):
-    """The directions in which each slot usually moves, so that it means the same in every scene.
-
-    They follow an angular Gaussian. One that also knew speeds would cut limbs into slow and fast.
-    """
-
-    def __init__(self, slots: int) -> None:
-        super().__init__()
-        # Each slot starts with a direction of its own.
-        angles = torch.arange(slots) * math.pi / slots
-        turns = torch.stack([angles.cos(), -angles.sin(), angles.sin(), angles.cos()], 1)
-        self.factors = nn.Parameter(turns.view(-1, 2, 2) * torch.tensor(_FIRST_AXES))
-
-    def forward(self, slots: Tensor, flow: Tensor) -> Tensor:
-        """B,K,P: the log density of B,2,P flow under K slots, but for what they all share."""
-        factors = self.factors[slots]
-        spreads = factors @ factors.mT + _LEAST_AXIS**2 * torch.eye(2, device=flow.device)
-        across, both, _, down = spreads.flatten(1).unbind(1)
-        forms = (
-            torch.stack([down, -both, -both, across], 1) / (across * down - both**2).sqrt()[:, None]
-        )
-        squared = forms @ (flow[:, :, None] * flow[:, None]).flatten(1, 2)
-        return -(squared.clamp(min=0) + _SLOW**2).log()
 
 
 def figure_loss(logits: Tensor, likelihoods: Tensor, rent: Tensor) -> Tensor:

@@ -39,6 +39,13 @@ class Merger(nn.Module):
         """B,K,P shares of the merged slots, from the network's B,P,S logits."""
         return self.members[self.parts] @ logits.mT.contiguous().softmax(1) + 1e-8
 
+    def pool_pulls(self, slots: Tensor, pulls: Tensor) -> Tensor:
+        """B,K,P from B,S,P. One pull to a merged slot's centre would make all parts round."""
+        if len(self.parts) == len(self.members):
+            return pulls
+        members, odds = self.members[self.parts], pulls.clamp(min=-40).exp()
+        return (members @ (slots * odds)).log() - (members @ slots).log()
+
     def observe(self, pieces: Pieces, owned: Tensor, explain: Callable[[Tensor], Tensor]) -> None:
         """Try merging pieces that touch. `owned` is B,M,P, and 0 or 1.
 

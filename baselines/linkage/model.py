@@ -8,34 +8,32 @@ from functools import partial
 
 import torch
 from torch import Tensor, nn
-from torch.nn import functional as F
 
 from psdbench.methods.batches import Batch
 from psdbench.methods.devices import whole_number
 from psdbench.methods.method import Inputs, geometric, ramp
-from psdbench.methods.pixels import draw_from, label_coarse_to_fine
+from psdbench.methods.pixels import label_coarse_to_fine
 from psdbench.methods.segmenter import BUDGETS, Answers, Head, Segmenter
 from psdbench.methods.synthesis import ImageDecoder
-from psdbench.scoring.prediction_files import MAX_SLOTS
 
 from ..rigid.method import RigidParts, features_in
+from . import priors
 from .copies import Copies
-from .likelihood import Habits, Likelihood, figure_loss
+from .likelihood import Likelihood, figure_loss
 from .merging import Merger
-from .motions import Evidence, Scenes, log_t, places_in_units, squared_turn
-from .pieces import Ellipses, Pieces, lattice
+from .motions import Evidence, Scenes, log_t, places_in_units
+from .pieces import Ellipses, Lattice, Pieces
 from .pretrained import MOST_SAMPLES, ON_FOOTAGE, PretrainedSegmenter, with_features
 from .settings import LinkageSettings
+from .survey import Survey
 
 _TRAINING_CELLS, _TEST_CELLS = 48, 64  # Along a frame's side.
-_NEAR, _FAR = 0.3, 0.015  # How likely ground is to be drawn, against the figure's 1.
+_PIECES, _FEWEST_COPIES = 20, 4  # In training, where each costs a motion.
 _SHELTER = 1.8  # Amid the figure, the rent turns into a reward.
-_CAMERA_NOISE = 0.05  # Pixels.
 _MOVING = 0.1  # Squared pixels. Before the network knows better, what is faster is figure.
-_LEAST_TURN = 0.03  # Radians.
 _LEAST_FOCUS = 0.1
-_COPYING = 0.45  # Shares of the steps.
-_MERGING = (0.5, 0.9)
+# Shares of the steps.
+_SETTLING, _COPYING, _TRIALS, _MERGING = 0.2, 0.45, 0.47, (0.5, 0.9)
 _MERGE_CHANCES = 40
 
 
@@ -52,12 +50,11 @@ class Linkage(RigidParts[LinkageSettings]):
         super().__init__(settings, size)
         self.segmenter = (PretrainedSegmenter if settings.weights else Segmenter)(settings)
         self.likelihood = Likelihood()
-        self.habits = Habits(settings.slots)
+        self.habits = priors.Habits(settings.slots)
         self.merger = Merger(settings.slots)
         self.copies = Copies(settings.slots)
         self.image_decoder = ImageDecoder()
-        # For each slot, fading sums over its pieces of area × log area, and of area.
-        self.areas = nn.Buffer(torch.ones(settings.slots, 2))
+        self.areas = nn.Buffer(torch.ones(settings.slots, 2))  # See priors.steadiness.
 
     @classmethod
     def inputs(cls, settings: LinkageSettings) -> Inputs:
@@ -78,7 +75,7 @@ class Linkage(RigidParts[LinkageSettings]):
         settings, after = self.settings, batch["next_frame"].permute(0, 3, 1, 2)
         scenes = Scenes(batch["frame"], after.float().contiguous(), batch["flow"])
         head = self._head(scenes.frame, features_in(batch), progress)
-        pixels, shelter, camera, pieces = self._survey(head, scenes, progress)
+        (pixels, shelter, camera), pieces = self._survey(head, scenes, progress)
         evidence, (foreground, logits, _) = scenes.at(pixels), head(pixels)
         shares = pieces.split(self.merger.pool(logits), evidence.places)
         slots = logits.mT.contiguous().softmax(1) + 1e-8  # The network's own, merged or not.
@@ -94,12 +91,12 @@ class Linkage(RigidParts[LinkageSettings]):
             errors = evidence.flow_errors(moves)
             flows = log_t(errors, variance, 2)
             fits = flows + self._of_frames(evidence, moves)
-            fits += settings.turning / 2 * (squared_turn(motions) + _LEAST_TURN**2).log()
-            fits += self._layout(evidence.places, shares * figure, pieces.slots, progress)
+            fits += settings.turning * priors.turning(motions)
+            fits += self._piece_pulls(evidence, shares * figure, pieces, progress)
             body = (shares[:, :, None] * moves).sum(1, keepdim=True)
             body_flow = (shares.log() + flows).logsumexp(1, keepdim=True)
             best, owner = shares.max(1, keepdim=True)
-            if _MERGING[0] - 0.03 <= progress < _MERGING[1] and self._merges(progress):
+            if self._tries_merges(progress):
                 owned = ((shares == best) & (figure > 0.3)).float()
                 lenient = variance + settings.merge_slack**2 * speeds
                 self.merger.observe(pieces, owned, partial(self._explain_sets, evidence, lenient))
@@ -107,10 +104,8 @@ class Linkage(RigidParts[LinkageSettings]):
         either = self.likelihood.as_ground_and_figure(
             scenes, evidence, camera, body, body_flow, variance.detach()
         )
-        pulls = self._compactness(evidence.places, slots, figure, progress)
-        if settings.habit:
-            usual = self.habits(self.merger.parts, evidence.flow - evidence.moves(camera)[:, 0])
-            pulls = pulls + settings.habit * usual
+        rent = settings.rent * (1 - _SHELTER * ramp(progress, 0.4, 0.6) * shelter)
+        pulls = self._slot_pulls(evidence, slots, figure, camera, progress)
         fits = fits + pulls.gather(1, pieces.slots[..., None].expand_as(fits))
         mixture = (shares.log() + fits).logsumexp(1, keepdim=True)
         weights = figure
@@ -118,64 +113,48 @@ class Linkage(RigidParts[LinkageSettings]):
             weights = figure * (scenes.activity(pixels) ** settings.focus + _LEAST_FOCUS)
         terms = {
             "parts": -(mixture * weights).sum() / (weights.sum() + 1e-3),
-            "figure": 2
-            * figure_loss(
-                foreground,
-                either,
-                settings.rent * (1 - _SHELTER * ramp(progress, 0.4, 0.6) * shelter),
-            ),
+            "figure": 2 * figure_loss(foreground, either, rent),
             "noise": -(log_t(errors.gather(1, owner), variance, 2) * figure).mean(),
             **self.decoder_terms(batch, progress),
         }
-        usage = (slots * weights).sum(2) / (weights.sum(2) + 1e-3) + 1e-6
-        crowding = (usage * usage.log()).sum(1).mean()
-        spread = settings.spread * self._fading(progress, 0.3)
-        return {"loss": sum(terms.values(), spread * crowding), **terms}
+        crowding = settings.spread * self._fading(progress, 0.3) * priors.crowding(slots, weights)
+        return {"loss": sum(terms.values(), crowding), **terms}
 
     def _of_frames(self, evidence: Evidence, moves: Tensor) -> Tensor | float:
         weight = self.settings.frame_weight
         return weight and weight * self.likelihood.of_frames(evidence, moves)
 
-    def _layout(self, places: Tensor, weights: Tensor, slot_of: Tensor, progress: float) -> Tensor:
-        """B,M,P: what speaks for a piece at a pixel, apart from its motion."""
-        settings, early = self.settings, 1 - ramp(progress, 0.2, _MERGING[0])
-        pulls = (settings.shape + early) * Ellipses.of(weights, places).closeness(places)
-
-        areas, parts = weights.sum(2, keepdim=True) + 1, self.merger.parts[slot_of]
-        sums = torch.cat([areas * areas.log(), areas], 2)
-        self.areas.mul_(0.9).index_put_((parts,), sums, accumulate=True)
-        usual = self.areas[parts, :1] / self.areas[parts, 1:]
-        return pulls + settings.steadiness * (1 - early) * (areas.log() - usual)
-
-    def _compactness(
-        self, places: Tensor, slots: Tensor, figure: Tensor, progress: float
+    def _piece_pulls(
+        self, evidence: Evidence, weights: Tensor, pieces: Pieces, progress: float
     ) -> Tensor:
-        """B,K,P: the pull to the nearest of the network's slots that were merged into each.
+        settings, early = self.settings, 1 - ramp(progress, _SETTLING, _MERGING[0])
+        closeness = Ellipses.of(weights, evidence.places).closeness(evidence.places)
+        steadiness = priors.steadiness(weights, self.merger.parts[pieces.slots], self.areas)
+        return (settings.shape + early) * closeness + settings.steadiness * (1 - early) * steadiness
 
-        A pull to their common centre would make all parts round, and of one size.
-        """
-        settings, parts = self.settings, self.merger.parts
-        if not (strength := self._fading(progress, 0.2)):
-            return slots.new_zeros(len(slots), len(parts), slots.shape[2])
-        with torch.no_grad():
-            own = Ellipses.of(slots * figure, places)
-            extent = Ellipses.of(figure, places).covariances.diagonal(0, 2, 3).sum(2, keepdim=True)
-            squared = (own.centres[..., None] - places[:, None, :2]).square().sum(2)
-            pulls = -settings.compactness * strength / extent * squared
-            if taken_over := settings.lasting * ramp(progress, 0.2, _MERGING[0]):
-                pulls += taken_over * own.closeness(places)  # From the pieces' ellipses.
-        if len(parts) == settings.slots:
-            return pulls
-        members, odds = self.merger.members[parts], pulls.clamp(min=-40).exp()
-        return (members @ (slots * odds)).log() - (members @ slots).log()
+    def _slot_pulls(
+        self, evidence: Evidence, slots: Tensor, figure: Tensor, camera: Tensor, progress: float
+    ) -> Tensor:
+        settings, pulls = self.settings, torch.zeros_like(slots[:, : self.active_dimensions()])
+        if strength := self._fading(progress, _SETTLING):
+            # What lasts of the early pull into the pieces' ellipses passes to the slots'.
+            lasting = settings.lasting * ramp(progress, _SETTLING, _MERGING[0])
+            to_centre = settings.compactness * strength
+            own = priors.compactness(evidence.places, slots, figure, to_centre, lasting)
+            pulls = self.merger.pool_pulls(slots, own)
+        if settings.habit:
+            flow = evidence.flow - evidence.moves(camera)[:, 0]
+            pulls = pulls + settings.habit * self.habits(self.merger.parts, flow)
+        return pulls
 
     def _fading(self, progress: float, start: float) -> float:
         return 1 - (1 - self.settings.lasting) * ramp(progress, start, _MERGING[0])
 
-    def _merges(self, progress: float) -> bool:
+    def _tries_merges(self, progress: float) -> bool:
         settings = self.settings
         is_due = round(progress * settings.steps) % max(1, self._between_merges() // 2) == 0
-        return is_due and bool(settings.merge_cost or settings.parts)
+        merges = bool(settings.merge_cost or settings.parts)
+        return merges and is_due and _TRIALS <= progress < _MERGING[1]
 
     def _between_merges(self) -> int:
         return max(1, round((_MERGING[1] - _MERGING[0]) * self.settings.steps / _MERGE_CHANCES))
@@ -214,15 +193,10 @@ class Linkage(RigidParts[LinkageSettings]):
         return len(self.merger.parts)
 
     def segment(self, frame: Tensor, features: Tensor | None) -> tuple[Tensor, Tensor]:
-        head, (cells, _) = (
-            self._head(frame, features),
-            lattice(self.size, _TEST_CELLS, frame.device),
-        )
+        head = self._head(frame, features)
         copies = 0 if self.has_one_tree() else self.settings.copies
-        cells = cells if copies else cells[:1, :1]
-        may_repeat = self.copies.repeats[: self.active_dimensions()]
-        answers = head(cells.flatten().expand(len(frame), -1))
-        pieces = self._pieces(answers, cells, may_repeat, copies)
+        lattice = Lattice.of(self.size, _TEST_CELLS if copies else 1, frame.device)
+        pieces = self._pieces(head(lattice.pixels(len(frame))), lattice, copies)
 
         def decide(pixels: Tensor) -> tuple[Tensor, Tensor]:
             answers, places = head(pixels), places_in_units(pixels, self.size)
@@ -231,11 +205,9 @@ class Linkage(RigidParts[LinkageSettings]):
 
         return label_coarse_to_fine(frame, decide), pieces.slots
 
-    def _pieces(self, answers: Answers, cells: Tensor, may_repeat: Tensor, copies: int) -> Pieces:
+    def _pieces(self, answers: Answers, lattice: Lattice, copies: int) -> Pieces:
         labels = (self.merger.pool(answers.slots).max(1).indices + 1) * (answers.foreground > 0)
-        return Pieces(
-            labels, cells, self.size, may_repeat, min(copies, MAX_SLOTS - len(may_repeat))
-        )
+        return Pieces(labels, lattice, self.copies.repeats[: self.active_dimensions()], copies)
 
     def _head(self, frame: Tensor, features: Tensor | None, progress: float = 1.0) -> Head:
         if isinstance(self.segmenter, PretrainedSegmenter):
@@ -245,26 +217,12 @@ class Linkage(RigidParts[LinkageSettings]):
         return self.segmenter(frame, slots, progress=0, colour=colour)
 
     @torch.no_grad()
-    def _survey(
-        self, head: Head, scenes: Scenes, progress: float
-    ) -> tuple[Tensor, Tensor, Tensor, Pieces]:
-        """Pixels on and around what the network takes for the figure, the figure's share of their
-        surroundings, the camera's motion, and the pieces.
-
-        Drawing by the flow would favour ground that seems to move, and teach the network a halo.
-        """
-        settings, count = self.settings, self.active_dimensions()
-        cells, step = lattice(self.size, _TRAINING_CELLS, scenes.frame.device)
-        centres = cells.flatten().expand(len(scenes.frame), -1)
-        answers = head(centres)
-        figure = answers.foreground.sigmoid()[:, None]
-        camera = scenes.at(centres[:, ::9]).fit(1.01 - figure[..., ::9], _CAMERA_NOISE**2)
-        copies = min(settings.copies, max(4, 20 - count)) * (progress >= _COPYING)
-        pieces = self._pieces(answers, cells, self.copies.repeats[:count], copies)
-
-        figure = figure.unflatten(2, cells.shape)
-        weights = figure + _NEAR * F.max_pool2d(figure, 3, 1, 1) + _FAR
-        drawn, _ = draw_from(weights, 2 * settings.pairs)
-        within = torch.randint(step, (2, *drawn.shape), device=drawn.device) - step // 2
-        shelter = F.avg_pool2d(figure, 3, 1, 1).flatten(1).gather(1, drawn)
-        return scenes.shifted(centres.gather(1, drawn), *within), shelter, camera, pieces
+    def _survey(self, head: Head, scenes: Scenes, progress: float) -> tuple[Survey, Pieces]:
+        settings, lattice = (
+            self.settings,
+            Lattice.of(self.size, _TRAINING_CELLS, scenes.flow.device),
+        )
+        answers = head(lattice.pixels(len(scenes.frame)))
+        copies = min(settings.copies, max(_FEWEST_COPIES, _PIECES - self.active_dimensions()))
+        pieces = self._pieces(answers, lattice, copies if progress >= _COPYING else 0)
+        return Survey.of(scenes, lattice, answers.foreground, 2 * settings.pairs), pieces

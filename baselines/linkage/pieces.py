@@ -5,7 +5,6 @@ the largest of slot k, and the copies follow.
 """
 
 import math
-from collections.abc import Sequence
 from functools import cached_property
 from typing import NamedTuple
 
@@ -14,6 +13,7 @@ from torch import Tensor
 from torch.nn import functional as F
 
 from psdbench.methods.grouping import border_lengths
+from psdbench.scoring.prediction_files import MAX_SLOTS
 
 from .motions import places_in_units
 
@@ -23,11 +23,22 @@ _FREEDOM = 6.0
 _LEAST_VARIANCE = 0.02
 
 
-def lattice(size: Sequence[int], cells: int, device: torch.device) -> tuple[Tensor, int]:
-    """The middle pixels of at most `cells` by `cells` squares, and their side."""
-    step = math.ceil(max(size) / cells)
-    pixels = torch.arange(math.prod(size), device=device).view(*size)
-    return pixels[step // 2 :: step, step // 2 :: step], step
+class Lattice(NamedTuple):
+    """The middle pixels of the squares that tile an image."""
+
+    cells: Tensor  # R,C
+    step: int
+    size: tuple[int, int]
+
+    @classmethod
+    def of(cls, size: tuple[int, int], most: int, device: torch.device) -> "Lattice":
+        """With at most `most` squares along a side."""
+        step = min(math.ceil(max(size) / most), *size)
+        pixels = torch.arange(math.prod(size), device=device).view(size)
+        return cls(pixels[step // 2 :: step, step // 2 :: step], step, size)
+
+    def pixels(self, batch: int) -> Tensor:
+        return self.cells.flatten().expand(batch, -1)
 
 
 class Ellipses(NamedTuple):
@@ -68,13 +79,11 @@ def _products(places: Tensor) -> Tensor:
 
 
 class Pieces:
-    """From the B,N `labels` at a `lattice`. Only slots that `may_repeat` (K) have copies."""
+    """From B,N `labels` at a lattice. Only the slots that `may_repeat` (K) have copies."""
 
-    def __init__(
-        self, labels: Tensor, cells: Tensor, size: Sequence[int], may_repeat: Tensor, copies: int
-    ) -> None:
-        self._labels, self._cells, self._size = labels, cells, size
-        self._may_repeat, self._copies = may_repeat, min(copies, cells.numel())
+    def __init__(self, labels: Tensor, lattice: Lattice, may_repeat: Tensor, copies: int) -> None:
+        self._labels, self._lattice, self._may_repeat = labels, lattice, may_repeat
+        self._copies = min(copies, labels.shape[1], MAX_SLOTS - len(may_repeat))
 
     @cached_property
     def slots(self) -> Tensor:
@@ -96,7 +105,9 @@ class Pieces:
 
     def borders(self) -> Tensor:
         """B,M,M: how many sides of cells two pieces share."""
-        return border_lengths(self._found[0].unflatten(1, self._cells.shape), self.slots.shape[1])
+        return border_lengths(
+            self._found[0].unflatten(1, self._lattice.cells.shape), self.slots.shape[1]
+        )
 
     @cached_property
     def _ellipses(self) -> tuple[Ellipses, Tensor]:
@@ -105,12 +116,17 @@ class Pieces:
         masks = masks.scatter_(1, labels[:, None], 1)[:, 1:]
         exists = masks.amax(2, keepdim=True)
         exists[:, : len(self._may_repeat)] = 1
-        return Ellipses.of(masks, places_in_units(self._cells.reshape(1, -1), self._size)), exists
+        return Ellipses.of(
+            masks, places_in_units(self._lattice.pixels(1), self._lattice.size)
+        ), exists
 
     @cached_property
     def _found(self) -> tuple[Tensor, Tensor]:
         """B,N: each cell's piece + 1, or 0. B,M: a cell of each piece."""
-        labels, names = self._labels, connected(self._labels.unflatten(1, self._cells.shape))
+        labels, names = (
+            self._labels,
+            connected(self._labels.unflatten(1, self._lattice.cells.shape)),
+        )
         (batch, count), cells = labels.shape, torch.arange(labels.shape[1], device=labels.device)
         areas = torch.zeros_like(labels).scatter_add_(1, names, (labels > 0).long())
         largest = labels.new_zeros(batch, len(self._may_repeat) + 1)

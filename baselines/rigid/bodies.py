@@ -23,6 +23,12 @@ _REWEIGHTINGS = 4
 _STIFFNESS = 0.5  # In squared pixels. It keeps a speck from spinning.
 
 
+def areas_of(labels: Tensor, slots: int) -> Tensor:
+    """B,1+S: the pixels of the background, and of each part."""
+    flat = labels.flatten(1)
+    return flat.new_zeros(len(flat), slots + 1).scatter_add_(1, flat, torch.ones_like(flat))
+
+
 class Bodies(NamedTuple):
     """Where each slot is in each image."""
 
@@ -32,7 +38,7 @@ class Bodies(NamedTuple):
     @classmethod
     def of(cls, labels: Tensor, slots: int) -> "Bodies":
         flat, width = labels.flatten(1), labels.shape[2]
-        areas = flat.new_zeros(len(flat), slots + 1).scatter_add_(1, flat, torch.ones_like(flat))
+        areas = areas_of(labels, slots)
         shares = (torch.arange(_POINTS, device=flat.device) + 0.5) / _POINTS
         ranks = areas.cumsum(1)[:, :-1, None] + (shares * areas[:, 1:, None]).long()
         order = flat.to(torch.uint8).argsort(dim=1, stable=True)

@@ -172,11 +172,14 @@ class Run:
         image = _as_image(image)
         frame, inside = self._fit(image)
         self.check_move(slot, right, down)
-        members = torch.from_numpy(np.insert(subtrees(self.parents or [ROOT])[slot], 0, False))
+        found = self._predict(frame)
+        parents = self.parents if found.parents is None else found.parents[0].tolist()
+        self._check_slot(slot, len(parents or ()))
+        members = torch.from_numpy(np.insert(subtrees(parents or [ROOT])[slot], 0, False))
         box = self._window(image).box
         scales = inside[2].stop / (box[2] - box[0]), inside[1].stop / (box[3] - box[1])
         shift = torch.tensor([right * scales[0], down * scales[1]])
-        flow = members.to(self._device)[self._predict(frame).exclusive()][..., None]
+        flow = members.to(self._device)[found.exclusive()][..., None]
         flow = flow * shift.to(self._device)
         frames = self.dynamics().next_frame(frame, flow)
         return Futures(flow[inside].cpu().numpy(), frames[inside].cpu().numpy())
@@ -197,10 +200,14 @@ class Run:
 
     def check_move(self, slot: int, right: float, down: float) -> None:
         self.dynamics()
-        if not 0 <= slot < (slots := len(self.parents or ())):
-            raise PsdbenchError(f"there is no slot {slot}; {self.folder} has {slots}, from 0")
+        if self.parents is not None:  # Otherwise each image has its own.
+            self._check_slot(slot, len(self.parents))
         if not np.isfinite([right, down]).all():
             raise PsdbenchError(f"cannot move by {right}, {down}")
+
+    def _check_slot(self, slot: int, slots: int) -> None:
+        if not 0 <= slot < slots:
+            raise PsdbenchError(f"there is no slot {slot}; {self.folder} has {slots}, from 0")
 
     def check_segments(self) -> None:
         if not self.segments_images:

@@ -11,7 +11,7 @@ import psdbench
 from psdbench.baselines.linkage.copies import Copies
 from psdbench.baselines.linkage.merging import Merger
 from psdbench.baselines.linkage.motions import Scenes, log_t, places_in_units
-from psdbench.baselines.linkage.pieces import Pieces, connected
+from psdbench.baselines.linkage.pieces import Lattice, Pieces, connected
 from psdbench.baselines.rigid.bodies import Bodies, Motions, Parts, jointed_tree
 
 Y, X = np.mgrid[:40, :56].astype(float)
@@ -64,9 +64,9 @@ def test_the_frames_mend_a_flow_that_is_biased():
 
 
 def pieces_of(labels, slots, copies=0):
-    cells = torch.arange(labels.size).view(labels.shape)
+    lattice = Lattice.of(labels.shape, max(labels.shape), torch.device("cpu"))
     everywhere = torch.ones(slots, dtype=torch.bool)
-    return Pieces(torch.tensor(labels).flatten()[None], cells, labels.shape, everywhere, copies)
+    return Pieces(torch.tensor(labels).flatten()[None], lattice, everywhere, copies)
 
 
 def test_slots_merge_within_a_limb_and_not_across_a_joint():
