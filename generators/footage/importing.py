@@ -170,7 +170,7 @@ class _Footage:
         if given.flows and not clip.has_pairs:
             fit_gap(clip, framing, given.flows, stated=options.gap is not None)
         elif options.auto and options.gap is None and not clip.has_pairs and clip.length > 1:
-            clip.pair_at(suitable_gap(framing))
+            clip.pair_at(suitable_gap(framing, max(len(given.points), len(given.masks))))
 
         def prepare(first: Cropped, second: Cropped) -> tuple[Pair, Array | None, Look]:
             mask = given.masks.pop(first.name, None)

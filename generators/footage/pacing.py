@@ -15,10 +15,12 @@ _NEARLY = 0.8  # What only sways never gets that far, and may stop at this share
 _GAPS_A_CLIP = 8
 
 
-def suitable_gap(framing: Framing) -> int:
-    """The least over which the subject moves far enough."""
+def suitable_gap(framing: Framing, labelled: int) -> int:
+    """The least over which the subject moves far enough, in a clip with so many labelled frames."""
     length = framing.clip.length
     gaps = [gap for gap in _GAPS if gap <= max(1, length // _GAPS_A_CLIP)]
+    # Each labelled frame keeps three gaps out of training. Leave half of the clip, if any gap does.
+    gaps = [gap for gap in gaps if labelled * (3 * gap + 1) <= length / 2] or gaps
     starts = {(length - gaps[-1]) * (2 * k + 1) // (2 * _PROBES) for k in range(_PROBES)}
     wanted = {start + gap for start in starts for gap in (0, *gaps)}
     frames = {

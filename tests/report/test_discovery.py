@@ -60,6 +60,15 @@ def test_each_clip_gets_its_own_crop_and_a_gap_that_suits_its_speed():
     assert 6 <= slow["gap"] <= 12  # It then moves by three to five of the dataset's pixels.
 
 
+def test_the_gap_leaves_room_to_train_between_labelled_frames():
+    rows = "".join(f"{n},110,56\n" for n in range(0, 100, 10))
+    Path("a.csv").write_text(f"scorer,a,a\nbodyparts,tip,tip\ncoords,x,y\n{rows}")
+    spec_of(film("a.mp4", speed=1, count=100), keypoints="a.csv")
+    counts = psdbench.load("auto").info.counts
+    assert counts["test"] == 10
+    assert counts["train"] > 40
+
+
 def test_a_new_clip_keeps_a_crop_that_holds_its_subject():
     known = [(0, 0, 90, 90), (80, 10, 170, 100)]
     assert crop_like(Reel(film("a.mp4")), known, 32) == known[1]
