@@ -12,7 +12,8 @@ from psdbench.baselines.linkage.copies import Copies
 from psdbench.baselines.linkage.merging import Merger
 from psdbench.baselines.linkage.motions import Scenes, log_t, places_in_units
 from psdbench.baselines.linkage.pieces import Lattice, Pieces, connected
-from psdbench.baselines.rigid.bodies import Bodies, Motions, Parts, jointed_tree
+from psdbench.baselines.linkage.priors import Habits, jointed_tree
+from psdbench.baselines.rigid.bodies import Bodies, Motions, Parts, sample_motions
 
 Y, X = np.mgrid[:40, :56].astype(float)
 INSIDE = torch.from_numpy(np.flatnonzero((abs(X - 28) < 20) & (abs(Y - 20) < 14)))[None]
@@ -129,6 +130,25 @@ def test_copies_get_a_tree_each_although_their_bodies_touch():
 
     copies.learn([(parts, Motions(shift[:, :1].expand(-1, 4), 0 * spin))])
     assert not copies.repeats.any()  # Pieces that move as one are one part, cut by something.
+
+
+def test_in_a_future_each_image_follows_its_own_tree():
+    labels = torch.tensor([1, 2, 3]).repeat_interleave(8).expand(2, 8, -1)
+    parts = Parts(labels, Bodies.of(labels, 3), torch.tensor([[0, 0, 1]] * 2))
+    # Pieces of slot 0 slide, and slot 1 has no motion of its own.
+    covariances = torch.stack([torch.tensor([1.0, 1, 0, 0]).diag(), torch.zeros(4, 4)])
+    shift = sample_motions(parts, torch.tensor([[-1, -1, 0], [-1, -1, 1]]), covariances, 5).shift
+    torch.testing.assert_close(shift[:, :, 2], torch.stack([shift[0, :, 0], shift[1, :, 1]]))
+    assert (shift[..., 0] != shift[..., 1]).all()
+
+
+def test_a_habit_is_a_density_over_directions_whatever_the_speed():
+    angles = torch.arange(720) * torch.pi / 360
+    flow, slots = torch.stack([angles.cos(), angles.sin()])[None], torch.arange(4)
+    slow, fast = (Habits(4)(slots, speed * flow).detach().exp() * speed**2 for speed in (5, 20))
+    torch.testing.assert_close(slow.mean(2), torch.ones(1, 4), atol=0.01, rtol=0)
+    torch.testing.assert_close(slow, fast, atol=0.01, rtol=0)
+    assert (slow[0, :, :360].argmax(1) / 2).tolist() == [0, 45, 90, 135]
 
 
 def test_it_finds_a_bodys_limbs_from_video_alone():
