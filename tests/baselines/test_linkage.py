@@ -12,8 +12,8 @@ from psdbench.baselines.linkage.copies import Copies
 from psdbench.baselines.linkage.merging import Merger
 from psdbench.baselines.linkage.motions import Scenes, log_t, places_in_units
 from psdbench.baselines.linkage.pieces import Lattice, Pieces, connected
-from psdbench.baselines.linkage.priors import Habits, jointed_tree
-from psdbench.baselines.rigid.bodies import Bodies, Motions, Parts, sample_motions
+from psdbench.baselines.linkage.priors import Habits
+from psdbench.baselines.rigid.bodies import Bodies, Motions, Parts, jointed_tree, sample_motions
 
 Y, X = np.mgrid[:40, :56].astype(float)
 INSIDE = torch.from_numpy(np.flatnonzero((abs(X - 28) < 20) & (abs(Y - 20) < 14)))[None]
