@@ -11,7 +11,7 @@ from torch import Tensor, nn
 from torch.nn import functional as F
 
 from psdbench.methods.batches import Batch
-from psdbench.methods.devices import reduced_precision
+from psdbench.methods.devices import adjugates, reduced_precision
 from psdbench.methods.method import Method
 from psdbench.methods.mixtures import trim
 from psdbench.methods.networks import Backbone, to_colours
@@ -127,9 +127,7 @@ def _compose(outer: Tensor, inner: Tensor) -> Tensor:
 
 
 def _inverse(maps: Tensor) -> Tensor:
-    """Written out, because PyTorch's makes a GPU wait."""
-    a, b, c, d = maps[..., :2].flatten(-2).unbind(-1)
-    linear = (torch.stack([d, -b, -c, a], -1) / (a * d - b * c)[..., None]).unflatten(-1, (2, 2))
+    linear = torch.div(*adjugates(maps[..., :2])).unflatten(-1, (2, 2))
     return torch.cat([linear, -linear @ maps[..., 2:]], -1)
 
 

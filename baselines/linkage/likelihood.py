@@ -22,8 +22,8 @@ _GAIN = 10.0  # Their logarithms are stored this much smaller, so that they lear
 _ROUNDING = 0.25  # The variance of a difference of whole levels of colour.
 _LEAST_BLUR = 0.1
 _HIDDEN, _ANY_CHANGE = 0.05, 40.0  # The chance that a pixel is covered, and what it may then do.
-_MOST_TOLD = 2.5  # Nats, by the frames of one pixel. Without noise, resampling would decide.
 _WILD, _ANY_MOVE = 0.1, 3.0  # The same for a limb that is too fast for the estimator.
+_MOST_TOLD = 2.5  # Nats, by the frames of one pixel. Without noise, resampling would decide.
 
 
 class Likelihood(nn.Module):

@@ -12,6 +12,7 @@ import torch
 from torch import Tensor
 from torch.nn import functional as F
 
+from psdbench.methods.devices import adjugates
 from psdbench.methods.grouping import border_lengths
 from psdbench.scoring.prediction_files import MAX_SLOTS
 
@@ -56,22 +57,13 @@ class Ellipses(NamedTuple):
             centres, moments[..., :2, :2] - centres[..., None] * centres[..., None, :] + least
         )
 
-    def distances(self, places: Tensor) -> Tensor:
-        """B,M,P squared distances from the centres, in each ellipse's own measure."""
-        across, both, _, down = self.covariances.flatten(2).unbind(2)
-        inverse = torch.stack([down, -both, -both, across], 2) / self._determinants()
-        inverse = inverse.unflatten(2, (2, 2))
-        centring = F.pad(-self.centres[..., None], (2, 0)) + torch.eye(2, 3, device=places.device)
-        return ((centring.mT @ inverse @ centring).flatten(2) @ _products(places)).clamp_(min=0)
-
     def closeness(self, places: Tensor) -> Tensor:
         """B,M,P: the log density of Student's t."""
-        tail = (_FREEDOM + 2) * torch.log1p(self.distances(places) / _FREEDOM)
-        return (tail + self._determinants().log()) / -2
-
-    def _determinants(self) -> Tensor:
-        across, both, _, down = self.covariances.flatten(2).unbind(2)
-        return (across * down - both**2)[..., None]
+        adjugate, determinant = adjugates(self.covariances)
+        inverse = (adjugate / determinant).unflatten(2, (2, 2))
+        centring = F.pad(-self.centres[..., None], (2, 0)) + torch.eye(2, 3, device=places.device)
+        squared = ((centring.mT @ inverse @ centring).flatten(2) @ _products(places)).clamp_(min=0)
+        return ((_FREEDOM + 2) * torch.log1p(squared / _FREEDOM) + determinant.log()) / -2
 
 
 def _products(places: Tensor) -> Tensor:

@@ -75,6 +75,15 @@ def reduced_precision(device: torch.device) -> torch.autocast:
     return torch.autocast(device.type if enabled else "cpu", torch.bfloat16, enabled=enabled)
 
 
+def adjugates(matrices: Tensor) -> tuple[Tensor, Tensor]:
+    """...,4 and ...,1: the flat adjugates of ...,2,2 matrices, and their determinants.
+
+    Their ratio is the inverse. It is written out, because PyTorch's makes a GPU wait.
+    """
+    a, b, c, d = matrices.flatten(-2).unbind(-1)
+    return torch.stack([d, -b, -c, a], -1), (a * d - b * c)[..., None]
+
+
 def _while_unchanged(read: Callable[[Tensor], T]) -> Callable[[Tensor], T]:
     """`read`, called again only once the tensor has changed, because reading makes a GPU wait."""
     known = WeakIdKeyDictionary()
