@@ -1,4 +1,4 @@
-PYTHON ?= python3
+PYTHON ?= python$(shell cat .python-version)
 BIN := .venv/bin
 
 .PHONY: demo taste test lint install
@@ -21,7 +21,7 @@ lint: install
 
 install: .venv/installed
 
-.venv/installed: setup.cfg pyproject.toml
+.venv/installed: pyproject.toml .python-version
 	$(PYTHON) -m venv .venv
 	$(BIN)/pip install --quiet --editable ".[dev]"
 	touch $@

@@ -22,7 +22,7 @@ def setting(default: T, help: str, *, low: float | None = None, high: float | No
     return field(default=default, metadata={"help": help, "low": low, "high": high})
 
 
-def override(base: type["Settings"], name: str, default: T) -> T:
+def override(base: type[Settings], name: str, default: T) -> T:
     """A setting of `base`, with another default."""
     return field(default=default, metadata=base.__dataclass_fields__[name].metadata)
 

@@ -1,7 +1,7 @@
 """The code keeps the shape that the README's map gives it."""
 
 import ast
-from configparser import ConfigParser
+import tomllib
 from graphlib import TopologicalSorter
 from importlib.util import resolve_name
 from pathlib import Path
@@ -65,7 +65,6 @@ def test_no_folder_is_crowded():
 
 
 def test_a_wheel_would_hold_every_package():
-    config = ConfigParser()
-    config.read(ROOT / "setup.cfg")
+    config = tomllib.loads((ROOT / "pyproject.toml").read_text())
     packages = {module.rpartition(".")[0] for module in FILES}
-    assert set(config["options"]["packages"].split()) == packages
+    assert set(config["tool"]["setuptools"]["packages"]) == packages

@@ -26,7 +26,7 @@ class Pairs(NamedTuple):
     across: Tensor
 
     @classmethod
-    def of(cls, flows: Tensor, pixels: Tensor, width: int) -> "Pairs":
+    def of(cls, flows: Tensor, pixels: Tensor, width: int) -> Pairs:
         """From the B,2P,2 flows at B,2P pixels, which pair up with their neighbours."""
         places = torch.stack([pixels % width, pixels // width], 2) + flows / 2
         line, change = (values[:, ::2] - values[:, 1::2] for values in (places, flows))

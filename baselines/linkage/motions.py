@@ -48,7 +48,7 @@ class Scenes:
     after: Tensor  # B,3,H,W
     flow: Tensor  # B,H,W,2
 
-    def at(self, pixels: Tensor) -> "Evidence":
+    def at(self, pixels: Tensor) -> Evidence:
         def colour(right: int, down: int) -> Tensor:
             return values_at(self.frame, self.shifted(pixels, right, down)).mT.float().contiguous()
 

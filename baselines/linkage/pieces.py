@@ -32,7 +32,7 @@ class Lattice(NamedTuple):
     size: tuple[int, int]
 
     @classmethod
-    def of(cls, size: tuple[int, int], most: int, device: torch.device) -> "Lattice":
+    def of(cls, size: tuple[int, int], most: int, device: torch.device) -> Lattice:
         """With at most `most` squares along a side."""
         step = min(math.ceil(max(size) / most), *size)
         pixels = torch.arange(math.prod(size), device=device).view(size)
@@ -49,7 +49,7 @@ class Ellipses(NamedTuple):
     covariances: Tensor  # B,M,2,2
 
     @classmethod
-    def of(cls, weights: Tensor, places: Tensor) -> "Ellipses":
+    def of(cls, weights: Tensor, places: Tensor) -> Ellipses:
         moments = weights @ _products(places).mT
         moments = (moments / (moments[..., 8:] + 1e-6)).unflatten(2, (3, 3))
         centres, least = moments[..., :2, 2], _LEAST_VARIANCE * torch.eye(2, device=places.device)

@@ -22,7 +22,7 @@ class Survey(NamedTuple):
     camera: Tensor  # B,1,2,3
 
     @classmethod
-    def of(cls, scenes: Scenes, lattice: Lattice, foreground: Tensor, count: int) -> "Survey":
+    def of(cls, scenes: Scenes, lattice: Lattice, foreground: Tensor, count: int) -> Survey:
         """Draw `count` pixels on and around the figure, from its B,N logits at the cells.
 
         Drawing by the flow would favour ground that seems to move, and teach the network a halo.

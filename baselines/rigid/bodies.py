@@ -36,7 +36,7 @@ class Bodies(NamedTuple):
     present: Tensor  # B,S
 
     @classmethod
-    def of(cls, labels: Tensor, slots: int) -> "Bodies":
+    def of(cls, labels: Tensor, slots: int) -> Bodies:
         flat, width = labels.flatten(1), labels.shape[2]
         areas = areas_of(labels, slots)
         shares = (torch.arange(_POINTS, device=flat.device) + 0.5) / _POINTS
@@ -68,7 +68,7 @@ class Motions(NamedTuple):
     spin: Tensor
 
     @classmethod
-    def fit(cls, bodies: Bodies, flow: Tensor, turns: bool) -> "Motions":
+    def fit(cls, bodies: Bodies, flow: Tensor, turns: bool) -> Motions:
         """Least squares, reweighted so that a few wrong pixels change nothing."""
         points, images = bodies.points, torch.arange(len(flow), device=flow.device)[:, None, None]
         moves = torch.view_as_complex(flow[images, points.imag.long(), points.real.long()])

@@ -132,7 +132,7 @@ class RigidParts(DynamicMethod[S]):
 
 
 def features_in(batch: Batch) -> Tensor | None:
-    return batch["features"] if "features" in batch else None  # noqa: SIM401
+    return batch["features"] if "features" in batch else None
 
 
 def camera_motion(flow: Tensor) -> Tensor:

@@ -37,7 +37,7 @@ class Framing:
     fitted: Size
 
     @classmethod
-    def of(cls, clip: Clip, box: Box | None, side: int) -> "Framing":
+    def of(cls, clip: Clip, box: Box | None, side: int) -> Framing:
         left, top, right, bottom = box = box or (0, 0, *clip.size)
         width, height = size_of(box)
         if not (0 <= left < right <= clip.size[0] and 0 <= top < bottom <= clip.size[1]):

@@ -20,7 +20,7 @@ def _one_line_errors() -> Iterator[None]:
     try:
         with naming_extras():
             yield
-    except (BrokenPipeError, click.exceptions.NoArgsIsHelpError):
+    except BrokenPipeError, click.exceptions.NoArgsIsHelpError:
         raise  # Click deals with these.
     except click.UsageError as error:
         raise click.UsageError(" ".join(error.format_message().split())) from error

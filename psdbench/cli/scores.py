@@ -108,7 +108,7 @@ def _score_run(
     record: str | None,
     force: bool,
     **declared: Any,
-) -> list["Result"]:
+) -> list[Result]:
     from psdbench.runs.process import tune_for_torch
 
     for name in (name for name, value in declared.items() if value):
@@ -149,7 +149,7 @@ def _score_files(
     tested_on: str | None,
     pretrained: tuple[str, ...],
     **options: Any,
-) -> list["Result"]:
+) -> list[Result]:
     if not paths:
         return []
     from psdbench.runs import recording

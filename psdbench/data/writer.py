@@ -107,7 +107,7 @@ class _SplitWriter:
                 shape = (count, *example.shape)
                 self._tables[name] = group.create_dataset(name, shape, example.dtype)
 
-    def write(self, workers: int) -> Generator[_Written, None, None]:
+    def write(self, workers: int) -> Generator[_Written]:
         """Write every block, and tell of them in order. Closing this stops the threads."""
         with ThreadPoolExecutor(workers) as pool:
             try:

@@ -63,7 +63,7 @@ class Window(NamedTuple):
     shape: Size
 
     @classmethod
-    def whole(cls, size: Size) -> "Window":
+    def whole(cls, size: Size) -> Window:
         return cls((0, 0, *size), size)
 
 

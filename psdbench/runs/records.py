@@ -77,7 +77,7 @@ class Record:
     format_version: int = FORMAT_VERSION
 
     @classmethod
-    def on(cls, info: DatasetInfo, workdir: StrPath | None, **details: Any) -> "Record":
+    def on(cls, info: DatasetInfo, workdir: StrPath | None, **details: Any) -> Record:
         check_limits(seed=details["seed"])
         path, usual = info.path, folders.data_folder(workdir) / f"{info.path.stem}.h5"
         return cls(
@@ -93,7 +93,7 @@ class Record:
         )
 
     @classmethod
-    def read(cls, path: Path) -> "Record":
+    def read(cls, path: Path) -> Record:
         content = read_json(path)
         try:
             if (version := content["format_version"]) > FORMAT_VERSION:

@@ -41,7 +41,7 @@ class LazyArray:
     """The first row that the file holds no values for. HDF5 would read it as zeros."""
 
     @classmethod
-    def of(cls, name: str, values: Any) -> "LazyArray":
+    def of(cls, name: str, values: Any) -> LazyArray:
         try:
             array = np.asarray(_without_tensors(values))
         except ValueError as error:

@@ -46,7 +46,7 @@ class Counts:
             return self.joined
         return product(self.separate, subtrees(parents).mT)
 
-    def widened(self, slots: int) -> "Counts":
+    def widened(self, slots: int) -> Counts:
         """With empty slots added. Labels without a tree are only as wide as the slots they use."""
         if not (more := slots - self.starts.shape[1]):
             return self

@@ -66,7 +66,7 @@ class Overlaps:
     slot_area: Ints
 
     @classmethod
-    def of(cls, counts: Counts, matches: Matches) -> "Overlaps":
+    def of(cls, counts: Counts, matches: Matches) -> Overlaps:
         area = counts.part_areas
         given, slot = (np.broadcast_to(each, area.shape) for each in matches)
         shared = metrics.shared_with_slots(counts.given, given)
@@ -84,7 +84,7 @@ class Overlaps:
         )
 
     @classmethod
-    def join(cls, blocks: "Sequence[Overlaps]") -> "Overlaps":
+    def join(cls, blocks: Sequence[Overlaps]) -> Overlaps:
         names = [field.name for field in fields(cls)]
         return cls(*(np.concatenate([getattr(block, name) for block in blocks]) for name in names))
 
@@ -145,7 +145,7 @@ class Trees(NamedTuple):
         overlaps: Overlaps | None,
         truth: Split,
         matching: str | None,
-    ) -> "Trees":
+    ) -> Trees:
         """For the split's first N samples, or in one row if nothing varies among them.
 
         Without `overlaps`, the slots are the true parts.

@@ -49,7 +49,7 @@ class Predictions:
         self.active_dimensions = self._read_count("active_dimensions")
 
     @classmethod
-    def in_memory(cls, values: Mapping[str, Any], info: DatasetInfo, split: str) -> "Predictions":
+    def in_memory(cls, values: Mapping[str, Any], info: DatasetInfo, split: str) -> Predictions:
         """From arrays, tensors or lists. What other keys hold is not looked at."""
         arrays = {str(k): LazyArray.of(k, v if k in KEYS else 0) for k, v in values.items()}
         return cls(arrays, info, split)

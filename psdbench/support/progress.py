@@ -10,7 +10,7 @@ def note(message: str) -> None:
     tqdm.write(message, file=sys.stderr)
 
 
-def progress_bar(label: str, total: int | None, unit: str, done: int = 0) -> "tqdm[Never]":
+def progress_bar(label: str, total: int | None, unit: str, done: int = 0) -> tqdm[Never]:
     """A bar with the time left. Log files get a line every half minute, and none for short jobs."""
     interval = 0.1 if sys.stderr.isatty() else 30
     return tqdm(

@@ -35,7 +35,7 @@ def mistakes_that_pass():
         try:
             mistake()
             passed.append(number)
-        except (RuntimeError, TypeError):
+        except RuntimeError, TypeError:
             pass
     pretend_cuda.waits.clear()
     remote[remote > 0].sum().item()
