@@ -3,7 +3,7 @@
 from collections.abc import Iterator
 from dataclasses import asdict, dataclass
 from itertools import islice
-from typing import ClassVar, TypeVar
+from typing import ClassVar
 
 import numpy as np
 import torch
@@ -22,10 +22,8 @@ from .comotion.velocities import likeliest_tree
 
 _MOST_BATCHES = 20_000
 
-S = TypeVar("S", bound=Settings)
 
-
-class TreeMethod(Method[S]):
+class TreeMethod[S: Settings](Method[S]):
     """A method whose slots are the true parts, and whose whole answer is their parents."""
 
     train_inputs: ClassVar[tuple[Input, ...]] = ("position", "present")

@@ -6,15 +6,13 @@ from collections.abc import Iterable, Iterator, Sequence
 from contextlib import contextmanager
 from dataclasses import fields
 from pathlib import Path
-from typing import Any, TypeVar
+from typing import Any
 
 import msgspec
 
 from psdbench.errors import PsdbenchError, unknown
 
 _MAX_BYTES = 2**20
-
-T = TypeVar("T")
 
 
 @contextmanager
@@ -53,7 +51,7 @@ def check_keys(table: Any, kind: type, what: str, others: Iterable[str] = ()) ->
         raise unknown(what, misspelt[0], known)
 
 
-def convert(content: dict[str, Any], kind: type[T], titles: Sequence[str] = ()) -> T:
+def convert[T](content: dict[str, Any], kind: type[T], titles: Sequence[str] = ()) -> T:
     """`content` as a `kind`. An error calls each of its `parts` by its title."""
     try:
         return msgspec.convert(content, kind)

@@ -12,7 +12,7 @@ from typing import Any, Literal
 
 from .errors import PsdbenchError, unknown
 
-Kind = Literal["dataset", "method", "reader"]
+type Kind = Literal["dataset", "method", "reader"]
 
 
 def names(kind: Kind) -> list[str]:

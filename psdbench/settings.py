@@ -3,7 +3,7 @@
 import math
 from collections.abc import Iterable, Mapping
 from dataclasses import dataclass, field, fields
-from typing import TYPE_CHECKING, Any, TypeVar
+from typing import TYPE_CHECKING, Any
 
 from .errors import PsdbenchError, unknown
 
@@ -12,17 +12,17 @@ if TYPE_CHECKING:
 
 BUDGETS = ("quick", "standard", "long")
 
-Value = bool | int | float | str
-T = TypeVar("T", bool, int, float, str)
-S = TypeVar("S", bound="DataclassInstance")
+type Value = bool | int | float | str
 
 
-def setting(default: T, help: str, *, low: float | None = None, high: float | None = None) -> T:
+def setting[T: (bool, int, float, str)](
+    default: T, help: str, *, low: float | None = None, high: float | None = None
+) -> T:
     """A dataclass field with a description, and the bounds (inclusive) of its values."""
     return field(default=default, metadata={"help": help, "low": low, "high": high})
 
 
-def override(base: type[Settings], name: str, default: T) -> T:
+def override[T: (bool, int, float, str)](base: type[Settings], name: str, default: T) -> T:
     """A setting of `base`, with another default."""
     return field(default=default, metadata=base.__dataclass_fields__[name].metadata)
 
@@ -58,7 +58,7 @@ def parse_changes(changes: Iterable[str], option: str = "--set") -> dict[str, st
     return dict(change.split("=", 1) for change in changes)
 
 
-def make_settings(kind: type[S], values: Mapping[str, Value]) -> S:
+def make_settings[S: DataclassInstance](kind: type[S], values: Mapping[str, Value]) -> S:
     """Settings with the given values, which may be text from the command line."""
     known = {entry.name: entry for entry in fields(kind)}
     parsed = {}

@@ -6,7 +6,6 @@ B is the batch, K the slots and C the channels. A frame of H,W pixels has h,w pa
 from collections.abc import Iterator
 from dataclasses import dataclass
 from itertools import islice
-from typing import TypeVar
 
 import torch
 from torch import Tensor, nn
@@ -32,10 +31,7 @@ class DinoSettings(Settings):
     samples: int = setting(2000, "the most training frames to encode", low=1)
 
 
-S = TypeVar("S", bound=DinoSettings)
-
-
-class DinoMethod(Method[S]):
+class DinoMethod[S: DinoSettings](Method[S]):
     """A subclass says which slot a patch belongs to. The features say what is foreground."""
 
     def __init__(self, settings: S, size: tuple[int, int]) -> None:

@@ -5,7 +5,7 @@ B is the batch, T time, K the slots and C the channels. Images are laid out ...,
 
 from dataclasses import dataclass
 from itertools import pairwise
-from typing import NamedTuple, TypeVar
+from typing import NamedTuple
 
 import torch
 from torch import Tensor, nn
@@ -51,10 +51,7 @@ class Step(NamedTuple):
     loss: Tensor
 
 
-S = TypeVar("S", bound=EMSettings)
-
-
-class NeuralEM(MixtureMethod[S]):
+class NeuralEM[S: EMSettings](MixtureMethod[S]):
     """The loop that NEM and R-NEM share. `cell` is the M-step."""
 
     budgets = {

@@ -3,7 +3,7 @@
 import math
 from collections.abc import Iterator
 from itertools import islice
-from typing import Protocol, TypeVar
+from typing import Protocol
 
 import torch
 from torch import Tensor, nn
@@ -24,14 +24,12 @@ STILL = 0.05  # Pixels a frame.
 _DECODER_FROM, _DECODER_SAMPLES = 0.75, 2
 _READ_OUT_SCENES = 512
 
-S = TypeVar("S", bound=SegmenterSettings)
-
 
 class _Network(Protocol):
     def hidden_layers(self) -> list[nn.Module]: ...
 
 
-class RigidParts(DynamicMethod[S]):
+class RigidParts[S: SegmenterSettings](DynamicMethod[S]):
     budgets = BUDGETS
     train_inputs = ("frame", "flow", "next_frame")
     remark = "psdbench"

@@ -16,11 +16,11 @@ from ..toml_files import check_keys, convert, errors_of, read_toml, scene_to_ext
 
 BUILT_IN = Path(__file__).parent / "scenes"
 
-Count = Annotated[int, Meta(ge=0, le=16)]
-Links = Annotated[int, Meta(ge=2, le=MAX_PARTS)]
-Speed = Annotated[float, Meta(ge=0, le=32)]
-Fill = Annotated[float, Meta(ge=0.05, le=1)]
-Grain = Annotated[float, Meta(ge=1, le=128)]
+type Count = Annotated[int, Meta(ge=0, le=16)]
+type Links = Annotated[int, Meta(ge=2, le=MAX_PARTS)]
+type Speed = Annotated[float, Meta(ge=0, le=32)]
+type Fill = Annotated[float, Meta(ge=0.05, le=1)]
+type Grain = Annotated[float, Meta(ge=1, le=128)]
 
 
 @dataclass(frozen=True)

@@ -7,8 +7,8 @@ import numpy as np
 from psdbench.support.arrays import Array
 from psdbench.support.jit import kernel
 
-Box = tuple[int, int, int, int]  # left, top, right, bottom; the last two are exclusive
-Matrix = tuple[float, float, float, float]  # By rows.
+type Box = tuple[int, int, int, int]  # left, top, right, bottom; the last two are exclusive
+type Matrix = tuple[float, float, float, float]  # By rows.
 
 
 @kernel

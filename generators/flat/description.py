@@ -15,17 +15,17 @@ CANVAS = 128
 BACKGROUND = "background"
 MAX_PARTS, MAX_PIECES = 32, 64
 
-Name = Annotated[str, Meta(min_length=1, max_length=100)]
-Share = Annotated[float, Meta(ge=0, le=1)]
-Length = Annotated[float, Meta(ge=0, le=4 * CANVAS)]
-Size = Annotated[float, Meta(ge=0.01, le=4 * CANVAS)]
-Signed = Annotated[float, Meta(ge=-4 * CANVAS, le=4 * CANVAS)]
-Angle = Annotated[float, Meta(ge=-360, le=360)]
-Copies = Annotated[int, Meta(ge=1, le=8)]
-CopiesBySplit = dict[Literal["train", "val", "test"], tuple[Copies, Copies]]
-Channel = Annotated[int, Meta(ge=0, le=255)]
-Point = tuple[Signed, Signed]
-Colour = tuple[Channel, Channel, Channel]
+type Name = Annotated[str, Meta(min_length=1, max_length=100)]
+type Share = Annotated[float, Meta(ge=0, le=1)]
+type Length = Annotated[float, Meta(ge=0, le=4 * CANVAS)]
+type Size = Annotated[float, Meta(ge=0.01, le=4 * CANVAS)]
+type Signed = Annotated[float, Meta(ge=-4 * CANVAS, le=4 * CANVAS)]
+type Angle = Annotated[float, Meta(ge=-360, le=360)]
+type Copies = Annotated[int, Meta(ge=1, le=8)]
+type CopiesBySplit = dict[Literal["train", "val", "test"], tuple[Copies, Copies]]
+type Channel = Annotated[int, Meta(ge=0, le=255)]
+type Point = tuple[Signed, Signed]
+type Colour = tuple[Channel, Channel, Channel]
 
 
 @dataclass(frozen=True)

@@ -23,8 +23,8 @@ from .sampling import Items, Scenes, Surfaces
 _CACHED_PIXELS = 2**17
 _INVISIBLE = 1 / 1024  # Less coverage than this cannot change an 8-bit colour.
 
-Images = tuple[Array, Array, Array, Array]  # frames, flow, labels, amodal
-Mapping = tuple[float, float, float, float, float, float]  # From pixels to texels, by rows.
+type Images = tuple[Array, Array, Array, Array]  # frames, flow, labels, amodal
+type Mapping = tuple[float, float, float, float, float, float]  # From pixels to texels, by rows.
 
 
 def render(scenes: Scenes, artwork: Artwork, height: int, width: int) -> Iterator[dict[str, Array]]:

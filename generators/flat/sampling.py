@@ -16,7 +16,7 @@ from .kinematics import Poses, thrown_pieces
 
 _TINT = 75  # How far a channel may stray from a pure colour, or the background from white.
 
-Poser = Callable[[Description, Draws, Ints, int, float], Poses]
+type Poser = Callable[[Description, Draws, Ints, int, float], Poses]
 
 
 class Items(NamedTuple):

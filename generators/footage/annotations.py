@@ -26,7 +26,7 @@ _LONGEST_TRIED = 10  # Frames, unless the clip's gap is longer.
 _MOVED = 0.3  # Pixels.
 _CLEARLY_BETTER = 0.8  # Of the error.
 
-FrameFiles = dict[str, Path]
+type FrameFiles = dict[str, Path]
 """By the name of their frame."""
 
 

@@ -3,7 +3,7 @@
 from collections import deque
 from collections.abc import Iterator
 from pathlib import Path
-from typing import Any, TypeVar
+from typing import Any
 
 from psdbench.data.options import LIMITS
 from psdbench.errors import PsdbenchError
@@ -12,8 +12,6 @@ from psdbench.support.footage.reels import Frame, Reel
 _SECONDS_A_PAIR = 0.1
 _LEEWAY, _MOST_LEEWAY = 0.1, 0.26  # Shares by which a pair may be longer or shorter than is usual.
 _MOST_WAITING = 256  # Frames.
-
-F = TypeVar("F", bound=Frame)
 
 
 class Clip(Reel):
@@ -38,7 +36,7 @@ class Clip(Reel):
         keys = ("gap", "seconds", "size", "stored_size", "cut_short")
         return {"name": self.path.name} | {key: getattr(self, key) for key in keys}
 
-    def in_pairs(self, frames: Iterator[F]) -> Iterator[tuple[F, F]]:
+    def in_pairs[F: Frame](self, frames: Iterator[F]) -> Iterator[tuple[F, F]]:
         """Each of its frames with the one a gap later, or with itself if there is none."""
         if self.has_pairs:
             yield from zip(frames, frames, strict=True)
@@ -59,7 +57,7 @@ class Clip(Reel):
         # Time may run backwards or stand still, in files that were joined or badly written.
         return not 0 <= newest.seconds - first.seconds < self.seconds or apart > _MOST_WAITING
 
-    def _take_pair(self, waiting: deque[F], leeway: float) -> tuple[F, F]:
+    def _take_pair[F: Frame](self, waiting: deque[F], leeway: float) -> tuple[F, F]:
         def mismatch(frame: Frame) -> float:
             if self.seconds is None:
                 return abs(frame.number - first.number - self.gap)

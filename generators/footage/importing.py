@@ -119,7 +119,7 @@ class _Footage:
         )
         self._pairs, self.left_out = list[Pair](), Counter[str]()
         self._labelled: dict[str, set[tuple[int, int]]] = {"labels": set(), "keypoints": set()}
-        extents = list(map(self._add, range(len(everything)), framings, everything))
+        extents = list(map(self._add, range(len(everything)), framings, everything, strict=True))
         if given.point_names and not self._labelled["keypoints"]:
             raise PsdbenchError("every frame that has keypoints lies beyond the end of its clip")
         divided = divide_for_training if options.auto else divide

@@ -13,7 +13,7 @@ _ENOUGH_FOR_VAL = 50  # Labelled frames. A fifth of fewer is too few to score ke
 _FEWEST_TO_LEARN_FROM = 16
 STILL = "without motion"
 
-Rows = dict[str, list[int]]
+type Rows = dict[str, list[int]]
 
 
 class Pair(NamedTuple):

@@ -11,7 +11,7 @@ from psdbench.settings import BUDGETS, parse_changes
 
 from .options import FOLDER, PATH, device_option, workdir_option
 
-Command = Callable[..., None]
+type Command = Callable[..., None]
 
 
 def _importing(usual_gap: str, usual_crop: str) -> Callable[[Command], Command]:

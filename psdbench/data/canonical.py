@@ -37,7 +37,7 @@ _LEAST_AGREEING_FLOW = 0.5
 CANONICAL = {entry["fingerprint"]: name for name, entry in _ENTRIES.items()}
 """The fingerprints of the built-in datasets at their defaults."""
 
-Signature = dict[str, list[float]]
+type Signature = dict[str, list[float]]
 
 
 def recognise(source: Source, seed: int, counts: Mapping[str, int]) -> str | None:

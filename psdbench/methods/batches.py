@@ -5,6 +5,7 @@ import time
 from collections.abc import Collection, Iterator, Mapping, Sequence
 from concurrent.futures import Future, ThreadPoolExecutor
 from functools import lru_cache
+from itertools import pairwise, starmap
 from typing import Literal, NamedTuple, get_args
 
 import numpy as np
@@ -16,6 +17,7 @@ from psdbench.errors import PsdbenchError, unknown
 from psdbench.support.arrays import Array, Ints
 from psdbench.support.threads import blocks_of
 
+# No `type` statement, which `get_args` cannot see through.
 Input = Literal[
     "frame",
     "next_frame",
@@ -29,7 +31,7 @@ Input = Literal[
     "parents",
     "kinds",
 ]
-Batch = Mapping[Input, Tensor]
+type Batch = Mapping[Input, Tensor]
 
 
 class _Origin(NamedTuple):
@@ -85,7 +87,7 @@ class Loader:
 
     def in_order(self, size: int, limit: int | None = None) -> Iterator[Batch]:
         blocks = blocks_of(self._samples[:limit], size)
-        return map(self._batch, blocks, [*blocks[1:], range(0)])
+        return starmap(self._batch, pairwise([*blocks, range(0)]))
 
     def read(self, names: Collection[Input], indices: Sequence[int]) -> dict[Input, Tensor]:
         """Inputs in the host's memory. Those from one array are unpacked together."""
@@ -166,7 +168,7 @@ def _order(count: int, seed: int, epoch: int) -> Ints:
     return np.random.default_rng([seed, epoch]).permutation(count)
 
 
-class _LazyBatch(Batch):
+class _LazyBatch(Mapping[Input, Tensor]):
     """Takes an input when it is first asked for, from what was read ahead if it is there."""
 
     def __init__(

@@ -2,7 +2,6 @@
 
 from collections.abc import Callable
 from functools import cache
-from typing import TypeVar
 
 import torch
 from llvmlite import binding as llvm  # Numba's. PyTorch describes processors only from 2.11 on.
@@ -12,7 +11,6 @@ from torch.utils.weak import WeakIdKeyDictionary
 from psdbench.errors import PsdbenchError
 from psdbench.support.progress import note
 
-T = TypeVar("T")
 CPU = torch.device("cpu")
 
 
@@ -28,7 +26,7 @@ def candidates(name: str) -> list[torch.device]:
     return [torch.device(kind, int(index)) if index and kind != "cpu" else torch.device(kind)]
 
 
-def first_that_works(name: str, trial: Callable[[torch.device], T]) -> T:
+def first_that_works[T](name: str, trial: Callable[[torch.device], T]) -> T:
     """The result of `trial` on the best device that passes it.
 
     Being listed proves little: PyTorch may not support the GPU, or lack an operation on it.
@@ -84,7 +82,7 @@ def adjugates(matrices: Tensor) -> tuple[Tensor, Tensor]:
     return torch.stack([d, -b, -c, a], -1), (a * d - b * c)[..., None]
 
 
-def _while_unchanged(read: Callable[[Tensor], T]) -> Callable[[Tensor], T]:
+def _while_unchanged[T](read: Callable[[Tensor], T]) -> Callable[[Tensor], T]:
     """`read`, called again only once the tensor has changed, because reading makes a GPU wait."""
     known = WeakIdKeyDictionary()
 

@@ -1,7 +1,5 @@
 """Methods that can say how a scene might move. Frames are B,H,W,3 bytes and flow is B,H,W,2."""
 
-from typing import TypeVar
-
 import torch
 from torch import Tensor
 
@@ -15,10 +13,8 @@ ACTIVE_KL = 0.3
 """A latent dimension is active if its mean KL is above this."""
 _FLOW_STEP = 1 / 16  # Of a pixel. Rounding to it makes the prediction file far smaller.
 
-S = TypeVar("S", bound=Settings)
 
-
-class DynamicMethod(Method[S]):
+class DynamicMethod[S: Settings](Method[S]):
     def sample_flow(self, frame: Tensor, count: int) -> Tensor:
         """B,count,H,W,2: motions that could follow, drawn from the prior."""
         raise NotImplementedError

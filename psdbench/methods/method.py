@@ -1,7 +1,7 @@
 """What the harness asks of a method."""
 
 from collections.abc import Iterator, Mapping
-from typing import Any, ClassVar, Generic, NamedTuple, TypeVar
+from typing import Any, ClassVar, NamedTuple
 
 import torch
 from torch import Tensor, nn
@@ -14,8 +14,6 @@ from psdbench.settings import Settings, Value
 from psdbench.support.arrays import Ints
 
 from .batches import Batch, Input
-
-S = TypeVar("S", bound=Settings)
 
 
 class Inputs(NamedTuple):
@@ -43,7 +41,7 @@ class Prediction(NamedTuple):
         return torch.from_numpy(labels).to(self.masks.device, torch.long)
 
 
-class Method(nn.Module, Generic[S]):
+class Method[S: Settings](nn.Module):
     """A model, its loss and its read-out.
 
     Whatever changes in training must be a parameter or a buffer, so that checkpoints hold it.

@@ -6,7 +6,6 @@ B is the batch, K the slots and C the channels. Images are laid out ...,H,W,C.
 from collections.abc import Callable
 from dataclasses import dataclass
 from functools import reduce
-from typing import TypeVar
 
 import torch
 from torch import Tensor, nn
@@ -32,10 +31,7 @@ class MixtureSettings(Settings):
     resolution: int = setting(32, "side to which images are shrunk", low=16, high=256)
 
 
-S = TypeVar("S", bound=MixtureSettings)
-
-
-class MixtureMethod(Method[S]):
+class MixtureMethod[S: MixtureSettings](Method[S]):
     """All slots share their weights, so a slot means nothing beyond one image."""
 
     matching = "image"

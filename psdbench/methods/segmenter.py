@@ -62,7 +62,7 @@ class Answers(NamedTuple):
         return (slot[..., 0] + 1) * inside, sureness
 
 
-Head = Callable[[Tensor], Answers]
+type Head = Callable[[Tensor], Answers]
 
 
 class Segmenter(nn.Module):

@@ -190,7 +190,7 @@ def _add_matrix(evidence: Evidence, file: h5py.File, parents: Ints, names: dict[
 
 
 def _add_overlays(evidence: Evidence, frames: Array, labels: Array) -> None:
-    tinted = np.array(list(map(overlay, frames, labels)))
+    tinted = np.array(list(map(overlay, frames, labels, strict=True)))
     evidence.pictures = {"frame": frames, "parts": colour_labels(labels), "both": tinted}
 
 

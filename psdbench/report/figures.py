@@ -38,7 +38,7 @@ _STYLE = {
     "legend.frameon": False,
 }
 
-Place = Callable[[float, float], Axes]
+type Place = Callable[[float, float], Axes]
 """Makes axes in a row, from their left edge and their width in inches."""
 
 

@@ -46,7 +46,7 @@ from .training import randomness
 MAX_FUTURES = 64
 _SOURCE_PIXELS = 2**24  # In a batch of images that wait at their own size.
 
-Picture = StrPath | Image.Image | Array
+type Picture = StrPath | Image.Image | Array
 
 
 class Futures(NamedTuple):

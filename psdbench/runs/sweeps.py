@@ -57,7 +57,7 @@ class Job:
         return f"{self.method} on {self.data}, seed {self.seed}"
 
 
-Outcome = tuple[Job, Result | str]
+type Outcome = tuple[Job, Result | str]
 """A job's result, or why it failed."""
 
 

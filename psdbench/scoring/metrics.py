@@ -131,7 +131,7 @@ def mean_over_images(values: Floats | Bools, counted: Bools) -> float | None:
     return mean_of_known(image_means(values, counted))
 
 
-Terms = tuple[Array, Array]
+type Terms = tuple[Array, Array]
 """What each of N images adds above and below the line of a ratio of sums: N,R for R ratios."""
 
 

@@ -25,7 +25,7 @@ KEYS = (*_ANSWERS, "active_dimensions", "matching", "fingerprint", "split")
 _MISSPELT = 0.79  # The likeness of a word of five letters to it with two of them swapped.
 _BLOCK_IMAGES, _BLOCK_PIXELS, _BLOCK_BYTES = 256, 2**21, 2**24
 
-Matching = Literal["dataset", "image"]
+type Matching = Literal["dataset", "image"]
 
 
 class Predictions:

@@ -15,7 +15,7 @@ from psdbench.errors import PsdbenchError
 
 from .progress import note
 
-StrPath = str | os.PathLike[str]
+type StrPath = str | os.PathLike[str]
 
 _NO_LOCKS = (errno.ENOLCK, errno.ENOSYS, errno.EOPNOTSUPP, 524)  # The last is Linux's ENOTSUPP.
 

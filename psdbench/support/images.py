@@ -17,10 +17,10 @@ MAX_PIXELS = 64_000_000
 _SIXTEEN_BITS = 0.0, 65535.0
 _UNREADABLE = (OSError, SyntaxError, TypeError, ValueError, Image.DecompressionBombError)
 
-Size = tuple[int, int]  # width, height
-Box = tuple[int, int, int, int]  # left, top, right, bottom
-Levels = tuple[float, float]  # The values that are shown as black and as white.
-Pixels = Image.Image | Array  # An array if they have more than 8 bits.
+type Size = tuple[int, int]  # width, height
+type Box = tuple[int, int, int, int]  # left, top, right, bottom
+type Levels = tuple[float, float]  # The values that are shown as black and as white.
+type Pixels = Image.Image | Array  # An array if they have more than 8 bits.
 
 
 def read_pages(path: Path) -> Generator[Pixels]:

@@ -3,9 +3,6 @@
 from collections import deque
 from collections.abc import Iterable, Iterator
 from concurrent.futures import Future
-from typing import TypeVar
-
-T = TypeVar("T")
 
 
 def default_workers() -> int:
@@ -15,7 +12,7 @@ def default_workers() -> int:
     return min(cpu_count(), 16)
 
 
-def in_order(jobs: Iterable[Future[T]], ahead: int) -> Iterator[T]:
+def in_order[T](jobs: Iterable[Future[T]], ahead: int) -> Iterator[T]:
     """Results in order, with few jobs started ahead so that memory stays flat.
 
     If a job fails or the caller stops early, the jobs that still wait are cancelled.

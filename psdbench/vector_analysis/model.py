@@ -17,9 +17,9 @@ from psdbench.settings import setting
 from psdbench.support.arrays import Floats, Ints
 from psdbench.support.jit import kernel
 
-Tree = tuple[tuple[int, ...], ...]
+type Tree = tuple[tuple[int, ...], ...]
 """Each dot's path of nodes from the root, 0."""
-Trees = Sequence[Tree] | Ints
+type Trees = Sequence[Tree] | Ints
 """Several trees, or what `as_array` makes of them."""
 
 

@@ -6,8 +6,8 @@ from typing import Any
 from psdbench.support.arrays import Floats, Ints
 from psdbench.support.jit import kernel
 
-Vector = tuple[float, float, float]
-Pose = tuple[Vector, Vector, Vector, Vector]  # Three rows, and the shift.
+type Vector = tuple[float, float, float]
+type Pose = tuple[Vector, Vector, Vector, Vector]  # Three rows, and the shift.
 ZERO = (0.0, 0.0, 0.0)
 
 

@@ -19,7 +19,7 @@ from ..clips import Clip
 from .formats import read_poses
 from .poses import Picture, Pose, VideoFrame, tabulate
 
-FramePoints = dict[str | int, Array]
+type FramePoints = dict[str | int, Array]
 """P,2 points, by their frame's name or number."""
 
 

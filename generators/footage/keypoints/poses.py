@@ -24,7 +24,7 @@ class VideoFrame(NamedTuple):
         return f"frame {self.number}"
 
 
-Picture = VideoFrame | str
+type Picture = VideoFrame | str
 """A video's frame, or an image's path as the file gives it."""
 
 

@@ -28,7 +28,7 @@ _PER_IMAGE = Mark("‡", "Slots are matched to parts in each image, which is eas
 _LEVEL = 0.95
 _RECORD_KEYS = ("budget", "settings", "true_flow", "train_inputs", "test_inputs", "pretrained")
 
-Columns = dict[str, str | None]
+type Columns = dict[str, str | None]
 """Each dataset's fingerprint by its name; None if no run is on such a dataset."""
 
 

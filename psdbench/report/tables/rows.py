@@ -29,7 +29,7 @@ class Spread(NamedTuple):
     best: bool = False
 
 
-Cell = Spread | str | None
+type Cell = Spread | str | None
 
 TOUCHING = Mark("†", "The method gives no tree, so slots that touch count as joined")
 SCORE_NAMES = {

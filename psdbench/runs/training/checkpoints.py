@@ -11,7 +11,7 @@ from psdbench.errors import PsdbenchError
 from psdbench.methods.method import Method
 from psdbench.support.files import atomic
 
-Sections = dict[str, dict[str, Tensor]]
+type Sections = dict[str, dict[str, Tensor]]
 
 
 def save(path: Path, sections: Sections) -> None:
