@@ -23,7 +23,7 @@ from psdbench.support.files import StrPath, as_paths, locked, refuse_to_overwrit
 from psdbench.support.flow_files import read_flo
 from psdbench.support.images import enclosing
 from psdbench.support.progress import note, progress_bar
-from psdbench.support.threads import default_workers, in_order
+from psdbench.support.threads import default_workers
 from psdbench.trees import ROOT
 
 from ..optical_flow import warped
@@ -193,8 +193,8 @@ class _Footage:
         frames = clip.in_pairs(map(framing.crop, clip.frames()))
         bar = progress_bar(clip.path.name, None, "pairs")
         with ThreadPoolExecutor(options.workers) as pool, bar:
-            jobs = (pool.submit(prepare, *two) for two in frames)
-            for pair, sample, look in in_order(jobs, 2 * options.workers):
+            ready = pool.map(lambda two: prepare(*two), frames, buffersize=2 * options.workers)
+            for pair, sample, look in ready:
                 pairs.append(pair)
                 cuts.add(look)
                 if sample is not None and pair.is_kept:

@@ -135,7 +135,7 @@ def find(name_or_path: StrPath, workdir: StrPath | None = None) -> DatasetInfo:
 class Split:
     """The samples of one split. `split[i]` is a dict of arrays; a slice gives a batch of them.
 
-    It works as it is in a PyTorch `DataLoader`, with workers forked or spawned.
+    It works as it is in a PyTorch `DataLoader`, however its workers start.
     """
 
     def __init__(self, info: DatasetInfo, split: str, arrays: Sequence[str] | None = None) -> None:

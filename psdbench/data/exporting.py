@@ -1,6 +1,7 @@
 """Writing a dataset in the PSD authors' layout, for code that expects it."""
 
 from concurrent.futures import ThreadPoolExecutor
+from functools import partial
 from pathlib import Path
 
 import numpy as np
@@ -9,7 +10,7 @@ from PIL import Image
 from psdbench.errors import PsdbenchError
 from psdbench.support.files import StrPath, atomic, locked
 from psdbench.support.progress import progress_bar
-from psdbench.support.threads import default_workers, in_order
+from psdbench.support.threads import default_workers
 
 from .dataset import SPLITS, Split, find
 
@@ -28,16 +29,16 @@ def export(
             scratch.mkdir()
             for name in SPLITS:
                 split, rows = Split(info, name, ["frames", "flow"]), range(counts[name])
-                jobs = (pool.submit(_write, split, i, scratch, first + i) for i in rows)
-                for _ in in_order(jobs, 4 * workers):
+                write = partial(_write, split, scratch, first)
+                for _ in pool.map(write, rows, buffersize=4 * workers):
                     bar.update()
                 (scratch / f"{name}.txt").write_text("".join(f"{first + i}\n" for i in rows))
                 first += len(rows)
     return out
 
 
-def _write(split: Split, index: int, folder: Path, number: int) -> None:
-    sample = split[index]
+def _write(split: Split, folder: Path, first: int, index: int) -> None:
+    sample, number = split[index], first + index
     for count, frame in enumerate(sample["frames"][:2], 1):
         Image.fromarray(frame).save(folder / f"{number}_im{count}.png", compress_level=1)
     flow = np.ascontiguousarray(np.moveaxis(sample["flow"][0], 2, 0))

@@ -2,7 +2,7 @@
 
 import json
 import threading
-from collections import Counter, defaultdict
+from collections import Counter, defaultdict, deque
 from collections.abc import Generator, Iterable, Iterator, Mapping, Sequence
 from concurrent.futures import CancelledError, Future, ThreadPoolExecutor
 from contextlib import closing
@@ -15,7 +15,7 @@ import numpy as np
 from psdbench.errors import PsdbenchError
 from psdbench.support.arrays import Array
 from psdbench.support.progress import progress_bar
-from psdbench.support.threads import blocks_of, in_order
+from psdbench.support.threads import blocks_of
 from psdbench.trees import ROOT, ancestors
 
 from . import hdf5
@@ -109,16 +109,17 @@ class _SplitWriter:
 
     def write(self, workers: int) -> Generator[_Written]:
         """Write every block, and tell of them in order. Closing this stops the threads."""
-        with ThreadPoolExecutor(workers) as pool:
-            try:
-                yield from in_order(self._jobs(pool), ahead=2 * workers)
-            finally:
-                self._abandoned.set()
-
-    def _jobs(self, pool: ThreadPoolExecutor) -> Iterator[Future[_Written]]:
-        job, size = None, sum(example.nbytes for example in self.examples.values())
-        for indices in blocks_of(range(self._count), _BLOCK_BYTES // size):
-            yield (job := pool.submit(self._write_block, indices, job))
+        size = sum(example.nbytes for example in self.examples.values())
+        pool, jobs = ThreadPoolExecutor(workers), deque[Future[_Written]]()
+        try:
+            for indices in blocks_of(range(self._count), _BLOCK_BYTES // size):
+                jobs.append(pool.submit(self._write_block, indices, jobs[-1] if jobs else None))
+                if len(jobs) > 2 * workers:
+                    yield jobs.popleft().result()
+            yield from (job.result() for job in jobs)
+        finally:
+            self._abandoned.set()
+            pool.shutdown(cancel_futures=True)
 
     def _write_block(self, indices: range, previous: Future[_Written] | None) -> _Written:
         summaries, chunks = defaultdict(list), defaultdict[str, list[bytes]](list)

@@ -4,7 +4,6 @@ from collections.abc import Callable
 from functools import cache
 
 import torch
-from llvmlite import binding as llvm  # Numba's. PyTorch describes processors only from 2.11 on.
 from torch import Tensor
 from torch.utils.weak import WeakIdKeyDictionary
 
@@ -53,7 +52,8 @@ def _first_line(error: Exception) -> str:
 def describe(device: torch.device) -> str:
     if device.type == "cuda":
         return torch.cuda.get_device_name(device)
-    return f"{llvm.get_host_cpu_name()}, {torch.get_num_threads()} threads"
+    cpu = torch.cpu.get_capabilities()
+    return f"{cpu.get('cpu_name') or cpu['architecture']}, {torch.get_num_threads()} threads"
 
 
 @cache
@@ -62,8 +62,8 @@ def fast_dtype(device: torch.device) -> torch.dtype:
     if device.type == "cuda":
         native = torch.cuda.get_device_capability(device) >= (8, 0)
     else:
-        features = llvm.get_host_cpu_features() if device.type == "cpu" else {}
-        native = bool(features.get("avx512bf16") or features.get("amx-bf16"))
+        features = torch.cpu.get_capabilities() if device.type == "cpu" else {}
+        native = bool(features.get("avx512_bf16") or features.get("amx_bf16"))
     return torch.bfloat16 if native else torch.float32
 
 

@@ -3,7 +3,7 @@
 import math
 import tempfile
 from collections.abc import Iterator, Mapping, Sequence
-from itertools import islice
+from itertools import batched
 from pathlib import Path
 from typing import IO
 
@@ -83,9 +83,8 @@ def _window(run: Run, reel: Reel) -> Window | None:
     return Window(box, size_of(box))
 
 
-def _batches(reel: Reel, size: int) -> Iterator[list[Frame]]:
-    frames = reel.frames()
-    while batch := list(islice(frames, size)):
+def _batches(reel: Reel, size: int) -> Iterator[tuple[Frame, ...]]:
+    for batch in batched(reel.frames(), size, strict=False):
         if odd := [frame for frame in batch if frame.image.size != reel.size]:
             raise PsdbenchError(
                 f"frame {odd[0].name} of {reel.path} differs in size from the first"

@@ -73,7 +73,8 @@ def open_arrays(path: Path) -> Iterator[Mapping[str, LazyArray]]:
             yield {name: LazyArray.of(name, value) for name, value in file.attrs.items()} | arrays
         return
     try:
-        with naming_files(), zipfile.ZipFile(path) as archive:
+        # Opened here, because an archive leaves its file open while a member is half read.
+        with naming_files(), path.open("rb") as source, zipfile.ZipFile(source) as archive:
             members = [name for name in archive.namelist() if name.endswith(".npy")]
             yield {name.removesuffix(".npy"): _from_npz(archive, name) for name in members}
     except _BROKEN as error:

@@ -2,6 +2,7 @@
 
 from collections.abc import Mapping
 from concurrent.futures import Executor, ThreadPoolExecutor
+from functools import partial
 from os import PathLike
 from pathlib import Path
 from typing import NamedTuple, cast
@@ -14,7 +15,7 @@ from psdbench.data.truth import joint_parents, true_parents
 from psdbench.errors import PsdbenchError
 from psdbench.support.arrays import Array, Floats, Ints
 from psdbench.support.files import StrPath
-from psdbench.support.threads import default_workers, in_order
+from psdbench.support.threads import default_workers
 
 from . import keypoints, matched, metrics, mistakes, panoptic
 from .array_files import open_arrays
@@ -78,7 +79,8 @@ class _Block(NamedTuple):
     video_ari: Floats
 
 
-def _count(predictions: Predictions, truth: Split, samples: range, images: Array) -> _Block:
+def _count(predictions: Predictions, truth: Split, block: tuple[range, Array]) -> _Block:
+    samples, images = block
     parents, parts = predictions.parents, len(truth.info.part_names)
     if parents is not None and parents.ndim == 2:
         parents = parents[samples.start : samples.stop]
@@ -100,8 +102,8 @@ def _count(predictions: Predictions, truth: Split, samples: range, images: Array
 
 def _score_masks(scores: Scores, predictions: Predictions, truth: Split, pool: Executor) -> None:
     info, parents = truth.info, predictions.parents
-    jobs = (pool.submit(_count, predictions, truth, *block) for block in predictions.blocks())
-    blocks = list(in_order(jobs, ahead=_MAX_WORKERS))
+    count = partial(_count, predictions, truth)
+    blocks = list(pool.map(count, predictions.blocks(), buffersize=_MAX_WORKERS))
     width = max(block.counts.starts.shape[1] for block in blocks)
     counts = [block.counts.widened(width) for block in blocks]
     if not predictions.states("fingerprint"):

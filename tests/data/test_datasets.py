@@ -170,7 +170,7 @@ def test_noise_is_packed_as_tightly_as_zlib_would():
     assert len(hdf5.pack(noise)[-1]) < 1.1 * len(zlib.compress(noise[-1].data))
 
 
-@pytest.mark.parametrize("start", ["fork", "spawn"])
+@pytest.mark.parametrize("start", ["fork", "forkserver", "spawn"])
 def test_a_split_feeds_a_data_loader_with_workers(shapes, start):
     split = psdbench.load(shapes, "val", ["frames", "flow"])
     loader = DataLoader(split, batch_size=8, num_workers=2, multiprocessing_context=start)

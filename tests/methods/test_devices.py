@@ -16,8 +16,6 @@ from psdbench.methods.synthesis import splat
 
 @pytest.fixture(scope="module")
 def on_pretend_cuda():
-    if torch.__version__ < "2.11":
-        pytest.skip("pretending needs PyTorch 2.11")
     with ProcessPoolExecutor(1, get_context("spawn"), pretend_cuda.install) as pool:
         yield lambda *call: pool.submit(*call).result()
 

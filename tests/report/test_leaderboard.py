@@ -5,6 +5,7 @@ import json
 import shutil
 import subprocess
 from dataclasses import replace
+from itertools import batched
 
 import numpy as np
 import pytest
@@ -172,7 +173,7 @@ def test_latex_compiles_whatever_the_names(workdir, packages):
         "[a]",
         "*b",
         "β-VAE 部品 😀",
-        *(letters[k : k + 40] for k in range(0, len(letters), 40)),
+        *map("".join, batched(letters, 40, strict=False)),
     ]
     results = FIELD + [run for name in names for run in runs(name, [0.2])]
     board = format_results(results, "latex", "test", DATA, "score")

@@ -1,4 +1,4 @@
-"""Sweeps on a real Slurm: run `scripts/one-node-slurm pytest tests/test_slurm.py`."""
+"""Sweeps on a real Slurm: run `scripts/one-node-slurm pytest tests/runs/test_slurm.py`."""
 
 import json
 import os

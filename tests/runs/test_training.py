@@ -174,7 +174,8 @@ def test_the_momentum_of_a_dead_unit_ends_at_zero_and_not_at_a_subnormal_number(
 
 @pytest.mark.parametrize("method", ["psd", "comotion"])
 def test_a_processor_without_bfloat16_trains_in_float32(shapes, monkeypatch, method):
-    monkeypatch.setattr(devices.llvm, "get_host_cpu_features", lambda: {"avx2": True})
+    older = {**torch.cpu.get_capabilities(), "avx512_bf16": False, "amx_bf16": False}
+    monkeypatch.setattr(torch.cpu, "get_capabilities", lambda: older)
     devices.fast_dtype.cache_clear()
     kinds = set()
     hook = torch.nn.modules.module.register_module_forward_hook(

@@ -3,14 +3,13 @@
 import errno
 import os
 import runpy
-from concurrent.futures import Future
 
 import pytest
 from numba.core import caching
 
 from psdbench import PsdbenchError
 from psdbench.support.files import atomic, locked, scratch_path
-from psdbench.support.threads import default_workers, in_order
+from psdbench.support.threads import default_workers
 
 
 def test_a_killed_attempts_folder_is_cleared(workdir):
@@ -25,14 +24,6 @@ def test_a_folder_that_cannot_be_made_is_named(workdir, guard):
     (workdir / "file").touch()
     with pytest.raises(PsdbenchError, match=r"cannot write .*out: Not a directory"):
         guard(workdir / "file/folder/out").__enter__()
-
-
-def test_a_failure_cancels_the_waiting_jobs():
-    jobs = [Future() for _ in range(3)]
-    jobs[0].set_exception(KeyError())
-    with pytest.raises(KeyError):
-        list(in_order(jobs, 2))
-    assert [job.cancelled() for job in jobs] == [False, True, True]
 
 
 def test_the_default_threads_fit_a_containers_quota(monkeypatch):

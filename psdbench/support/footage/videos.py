@@ -6,7 +6,6 @@ from contextlib import contextmanager
 from fractions import Fraction
 from itertools import chain
 from pathlib import Path
-from typing import Any
 
 import av
 import numpy as np
@@ -24,9 +23,7 @@ _UNSTATED = 2**30  # The frames that an AVI file claims if it was written to a p
 _TICKS = 90_000  # In a second of a video that is written.
 
 # A playlist that poses as a video may not make FFmpeg open anything else.
-_OPENING: dict[str, Any] = {"container_options": {"protocol_whitelist": "none"}}
-if int(av.__version__.partition(".")[0]) < 19:  # These stop at a title that is not UTF-8.
-    _OPENING["metadata_errors"] = "replace"
+_NO_PROTOCOLS = {"protocol_whitelist": "none"}
 
 
 class Video:
@@ -86,7 +83,10 @@ class Video:
     @contextmanager
     def _open(self) -> Iterator[tuple[av.container.InputContainer, av.VideoStream]]:
         try:
-            with self.path.open("rb") as source, av.open(source, "r", **_OPENING) as file:
+            with (
+                self.path.open("rb") as source,
+                av.open(source, "r", container_options=_NO_PROTOCOLS) as file,
+            ):
                 if not file.streams.video:
                     raise PsdbenchError(f"{self.path} holds no video")
                 stream = file.streams.video[0]
