@@ -65,7 +65,7 @@ def _log_gaussians(values: Tensor, covariances: Tensor, offsets: Tensor | float 
     return F.linear(products, precision / -2, offsets - covariances.slogdet().logabsdet / 2)
 
 
-def likeliest_tree(covariance: Floats, noise: float) -> Ints:
+def likeliest_tree(covariance: Floats, noise: float | np.floating) -> Ints:
     """The parents under which velocities are likeliest, if each adds its own to its parent's.
 
     The likelihood is a sum over parts, each the better the less its own motion varies. A parent

@@ -107,7 +107,7 @@ class _Footage:
                 boxes[still.clip] = enclosing(alike)
         framings = [Framing.of(e.clip, boxes.get(e.clip), options.size) for e in everything]
         self._offered = sum(c.length // (1 + c.has_pairs) for c in clips) if options.auto else 1
-        sides = np.max([framing.fitted for framing in framings], 0)
+        sides: Array = np.max([framing.fitted for framing in framings], 0)
         width, height = np.maximum(16, sides + -sides % 4).tolist()
         self._layout = np.dtype(
             [

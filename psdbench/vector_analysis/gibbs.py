@@ -74,7 +74,7 @@ def _sweep(
 @kernel
 def _renumber(paths: Ints) -> tuple[Ints, Ints]:
     """Number the nodes in use from 0, parents first. Returns each one's parent and level."""
-    numbers = np.full(max(paths.max(), 0) + 1, -1)
+    numbers = np.full(max(int(paths.max()), 0) + 1, -1)
     parents, levels = np.full(paths.size + 1, -1), np.zeros(paths.size + 1, np.int64)
     numbers[0], count = 0, 1
     for path in paths:
