@@ -2,6 +2,7 @@
 
 import tempfile
 from collections.abc import Callable, Mapping
+from copy import deepcopy
 from pathlib import Path
 from typing import Any
 
@@ -9,6 +10,7 @@ import torch
 from torch import Tensor
 
 from psdbench.methods.batches import Batch, Input
+from psdbench.methods.devices import candidates, describe
 from psdbench.methods.method import find_method
 from psdbench.runs.models import place_model
 from psdbench.runs.process import tune_for_torch
@@ -24,13 +26,18 @@ _CURVE_POINTS = 5
 class _Samples:
     seconds = 0.0
 
-    def __init__(self, arrays: Mapping[Input, Tensor], before_step: Callable[[int], None]) -> None:
-        self._arrays, self._before_step = arrays, before_step
+    def __init__(
+        self,
+        arrays: Mapping[Input, Tensor],
+        device: torch.device,
+        before_step: Callable[[int], None],
+    ) -> None:
+        self._arrays, self._device, self._before_step = arrays, device, before_step
 
     def shuffled(self, size: int, seed: int, step: int) -> Batch:
         self._before_step(step)
         rows = torch.randint(min(map(len, self._arrays.values())), (size,))
-        return {name: values[rows] for name, values in self._arrays.items()}
+        return {name: values[rows].to(self._device) for name, values in self._arrays.items()}
 
 
 def black_on_white(masks: Bools) -> Tensor:
@@ -45,7 +52,7 @@ def check(
     measure: Callable[[Any, int], float],
 ) -> float:
     """Train a method and return `measure(model, TEST)`. Prints the curve on VAL, and the speed."""
-    kind, device = find_method(method), torch.device("cpu")
+    kind, device = find_method(method), candidates("auto")[0]
     settings = make_settings(kind.settings_type, changes)
     tune_for_torch()
     torch.manual_seed(0)
@@ -55,17 +62,16 @@ def check(
 
     @torch.no_grad()
     def measured(seed: int) -> float:
-        return measure(model.eval(), seed)
+        return measure(deepcopy(model).cpu().eval(), seed)
 
     def before_step(step: int) -> None:
         if 0 < step < settings.steps and step % -(-settings.steps // _CURVE_POINTS) == 0:
             note(f"{method} after {step} steps: {measured(VAL):.4f}")
-            model.train()
 
     with tempfile.TemporaryDirectory() as folder:
-        trainer = Trainer(model, _Samples(samples, before_step), 0, device, Path(folder))
+        trainer = Trainer(model, _Samples(samples, device, before_step), 0, device, Path(folder))
         trainer.train(method)
     note(f"{method} after {settings.steps} steps: {measured(VAL):.4f}")
     speed = settings.steps * settings.batch_size / trainer.seconds
-    note(f"{trainer.seconds:.0f} s, {speed:.0f} samples/s")
+    note(f"{trainer.seconds:.0f} s, {speed:.0f} samples/s, on {describe(device)}")
     return measured(TEST)
