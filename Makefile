@@ -11,8 +11,8 @@ demo: install  ## The main job: generate, train PSD, print the table.
 taste: install  ## Under a minute of training.
 	$(BIN)/psdbench run comotion --budget quick
 
-test: install
-	$(BIN)/pytest -q
+test: install  ## A process for each core: a second thread speeds a test up far less.
+	OMP_NUM_THREADS=1 $(BIN)/pytest -q --numprocesses auto --maxprocesses 4 --dist worksteal
 
 lint: install
 	$(BIN)/ruff check .
