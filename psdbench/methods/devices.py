@@ -53,7 +53,9 @@ def describe(device: torch.device) -> str:
     if device.type == "cuda":
         return torch.cuda.get_device_name(device)
     cpu = torch.cpu.get_capabilities()
-    return f"{cpu.get('cpu_name') or cpu['architecture']}, {torch.get_num_threads()} threads"
+    # Virtual machines give processors of very different speeds one name.
+    slow = " without bfloat16" * (fast_dtype(device) != torch.bfloat16)
+    return f"{cpu.get('cpu_name') or cpu['architecture']}{slow}, {torch.get_num_threads()} threads"
 
 
 @cache
