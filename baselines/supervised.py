@@ -7,7 +7,6 @@ embedding tells the parts of that kind apart, so their order never enters the lo
 from collections.abc import Iterator
 from dataclasses import dataclass
 from itertools import islice
-from typing import Any
 
 import torch
 from torch import Tensor, nn
@@ -47,7 +46,11 @@ class Supervised(Method[SupervisedSettings]):
         # Whether a part of kind i is ever the parent of one of kind k.
         self.carries = nn.Buffer(torch.zeros(settings.slots, settings.slots, dtype=torch.bool))
         self.knows_tree = nn.Buffer(torch.tensor(False))
-        self.register_load_state_dict_pre_hook(_upgrade)  # type: ignore[no-untyped-call]
+
+    def migrated(self, weights: dict[str, Tensor]) -> dict[str, Tensor]:
+        """Weights of revision 1 know no kinds and no tree, and neither does a new model."""
+        new = ("kinds", "carries", "knows_tree", "segmenter.embedder")
+        return {k: v for k, v in self.state_dict().items() if k.startswith(new)} | weights
 
     def hidden_layers(self) -> list[nn.Module]:
         return self.segmenter.hidden_layers()
@@ -119,12 +122,3 @@ class Supervised(Method[SupervisedSettings]):
         allowed = self.carries[kinds][:, kinds] & (areas[:, :, None] > 0) & (areas[:, None] > 0)
         as_root = torch.where(allowed.any(1), _NEVER + areas / masks.shape[1], -_NEVER)
         return grow_forest(links.masked_fill(~allowed, -torch.inf), as_root)
-
-
-def _upgrade(model: nn.Module, stored: dict[str, Tensor], *_: Any) -> None:
-    """Weights of revision 1 know no kinds and no tree, and neither does a new model."""
-    if "kinds" not in stored:
-        new = ("kinds", "carries", "knows_tree", "segmenter.embedder")
-        stored |= {
-            name: value for name, value in model.state_dict().items() if name.startswith(new)
-        }

@@ -34,23 +34,23 @@ def leaky_stack(
 class KernelDecoder(nn.Module):
     """Turns each z_k into a kernel through its own MLP; all D run as batched matrix products."""
 
-    def __init__(self, dimensions: int) -> None:
+    def __init__(self, dimensions: int, freedoms: int = 1, taps: int = KERNEL**2) -> None:
         super().__init__()
-        widths = (1, 64, 128, 64, KERNEL**2)
+        widths = (freedoms, 64, 128, 64, taps)
         self.weights = nn.ParameterList(
             torch.randn(dimensions, inputs, outputs) * (2 / inputs) ** 0.5
             for inputs, outputs in pairwise(widths)
         )
         self.norms = nn.ModuleList(nn.BatchNorm1d(dimensions * width) for width in widths[1:-1])
-        self.bias = nn.Parameter(torch.zeros(dimensions, KERNEL**2))
+        self.bias = nn.Parameter(torch.zeros(dimensions, taps))
 
     def forward(self, latent: Tensor) -> Tensor:
-        hidden = latent[..., None]
+        """B,D,taps from B,D,freedoms."""
+        hidden = latent
         for weight, norm in zip(self.weights, self.norms, strict=False):
             hidden = torch.einsum("bdi,dio->bdo", hidden, weight)
             hidden = norm(hidden.flatten(1)).relu().view(hidden.shape)
-        kernels = torch.einsum("bdi,dio->bdo", hidden, self.weights[-1]) + self.bias
-        return kernels.unflatten(2, (KERNEL, KERNEL))
+        return torch.einsum("bdi,dio->bdo", hidden, self.weights[-1]) + self.bias
 
 
 def cross_convolve(maps: Tensor, kernels: Tensor) -> Tensor:

@@ -1,9 +1,7 @@
 """PSD with the networks of the authors' code, and the paper's loss and schedule."""
 
-from collections.abc import Mapping
 from dataclasses import dataclass, replace
 from itertools import pairwise
-from typing import Any
 
 import torch
 from torch import Tensor, nn
@@ -13,7 +11,7 @@ from psdbench.errors import PsdbenchError
 from psdbench.methods.batches import Batch
 from psdbench.settings import override, setting
 
-from . import paper_migration
+from . import migrations
 from .components import (
     KernelDecoder,
     MotionDecoder,
@@ -85,14 +83,14 @@ class PaperPSD(TwoStagePSD[PaperSettings]):
         kernels = [9, 9, 5, 5] + [1] * self.settings.pointwise_layers
         self.motion_decoder = MotionDecoder(count, kernels, slope)
 
-    def load_state_dict(self, state_dict: Mapping[str, Any], *args: Any, **options: Any) -> Any:
-        if paper_migration.is_revision_1(state_dict):
-            self.settings = replace(self.settings, **paper_migration.SETTINGS)
-            with torch.random.fork_rng(devices=[]):
-                self._build_leaky_stacks()
-            self.to(self.active.device)
-            state_dict = paper_migration.migrate(state_dict)
-        return super().load_state_dict(state_dict, *args, **options)
+    def migrated(self, weights: dict[str, Tensor]) -> dict[str, Tensor]:
+        if "weights" not in weights:
+            return weights
+        self.settings = replace(self.settings, **migrations.PAPER_SETTINGS)
+        with torch.random.fork_rng(devices=[]):
+            self._build_leaky_stacks()
+        self.to(self.active.device)
+        return migrations.of_paper(weights)
 
     def part_maps(self, frame: Tensor) -> Tensor:
         maps: Tensor = self.image_encoder(_to_unit(frame))
@@ -127,7 +125,7 @@ class PaperPSD(TwoStagePSD[PaperSettings]):
 
     def local_motions(self, image: Tensor, latent: Tensor) -> Tensor:
         maps = F.interpolate(self.image_encoder(image), self.settings.map_size)
-        convolved = cross_convolve(maps, self.kernel_decoder(latent))
+        convolved = cross_convolve(maps, self.kernel_decoder(latent[..., None]))
         local: Tensor = self.motion_decoder(F.interpolate(convolved, _SIZE))
         return local
 

@@ -1,6 +1,5 @@
-"""PSD, trained so that it works in minutes. docs/psd.md lists the departures from the paper."""
+"""PSD, trained so that it works in minutes. docs/psd.md gives the loss and the departures."""
 
-import math
 from collections.abc import Iterator
 from dataclasses import dataclass
 from itertools import islice
@@ -10,39 +9,43 @@ from torch import Tensor, nn
 from torch.nn import functional as F
 
 from psdbench.methods.batches import Batch
-from psdbench.methods.devices import true_places
 from psdbench.methods.method import geometric, ramp
 from psdbench.methods.synthesis import ImageDecoder
 from psdbench.settings import override, setting
 
-from .components import (
-    KERNEL,
-    KernelDecoder,
-    MotionDecoder,
-    StructuralDescriptor,
-    cross_convolve,
-    rigid_flow,
-)
-from .encoders import ImageEncoder, MotionEncoder
+from . import migrations
+from .components import KERNEL, KernelDecoder, MotionDecoder, StructuralDescriptor, cross_convolve
+from .encoders import ImageEncoder, encode_motion
+from .maps import Maps, rigid_kernels
+from .modes import FREEDOMS, Modes
 from .objective import local_motion_penalty
 from .two_stage import TwoStagePSD, TwoStageSettings, strongest
 
 _SIZE = 128  # Flow is measured in pixels of a frame this large, whatever the frames' own size.
-_SPEED = 9.0  # For a unit of z.
-_DEAD_KL = 0.02
-_PRIOR_BATCHES = 48
+_ENERGY = 6.5  # Beta is in proportion to the mean squared flow, and as set at this one.
+_ENERGY_BATCHES, _PRIOR_BATCHES = 8, 48
 _SEEN_VARIANCE = 0.05  # A posterior is this narrow only where its part is in the scene.
+_DEAD_KL = 0.02
+# Shares of stage 1: dead dimensions restart, soft masks come to cost, and twins are joined.
+_SEARCH, _DOUBTING, _JOINING = 0.7, (0.3, 0.7), 0.8
+_HANDOVER = 0.6  # The share of stage 2 in which the kernel decoder takes over from the modes.
+_AFFINE_TAPS = 6
+_AFFINE_GAIN, _WIDE_GAIN, _BEND_GAIN = 0.3, 0.02, 0.02
 
 
 @dataclass(frozen=True)
 class RecipeSettings(TwoStageSettings):
     steps: int = override(TwoStageSettings, "steps", 2400)
+    stage_two: float = override(TwoStageSettings, "stage_two", 0.65)
     width: int = setting(48, "channels of the image encoder's finest level", low=4, high=1024)
-    first_beta: float = setting(0.035, "weight of the KL at the start", low=1e-6)
-    last_beta: float = setting(0.02, "weight of the KL from the end of stage 1", low=1e-6)
-    gamma: float = setting(0.7, "peak weight of the local-motion penalty", low=0)
+    first_beta: float = setting(0.045, "weight of the KL at the start", low=1e-6)
+    last_beta: float = setting(0.01, "weight of the KL from the end of stage 1", low=1e-6)
+    gamma: float = setting(0.1, "weight of the local-motion penalty", low=0)
+    doubt: float = setting(0.2, "weight of the penalty on soft masks", low=0)
+    colour_from: float = setting(0.7, "share of stage 1 until colour is fully seen", low=0, high=1)
     revive_every: int = setting(50, "steps between new starts for dead dimensions", low=1)
-    frame_samples: int = setting(2, "samples a step that train the image decoder", low=2)
+    twins: float = setting(0.9, "cosine of two masks above which they are joined", low=0, high=1)
+    frame_samples: int = setting(2, "samples a step for the motion and image decoders", low=2)
 
 
 class PSD(TwoStagePSD[RecipeSettings]):
@@ -50,18 +53,23 @@ class PSD(TwoStagePSD[RecipeSettings]):
 
     settings_type = RecipeSettings
     budgets = {"quick": {"steps": 600}, "long": {"steps": 20_000, "batch_size": 32, "width": 96}}
+    revision = 2
+    remark = "our recipe"
 
     def __init__(self, settings: RecipeSettings, size: tuple[int, int]) -> None:
         super().__init__(settings, size)
         dimensions = settings.dimensions
-        self.motion_encoder = MotionEncoder(dimensions)
         self.image_encoder = ImageEncoder(dimensions, settings.width)
-        self.kernel_decoder = KernelDecoder(dimensions)
+        self.kernel_decoder = KernelDecoder(dimensions, FREEDOMS, KERNEL**2 + _AFFINE_TAPS)
         self.motion_decoder = MotionDecoder(dimensions, kernels=(9, 9, 5, 5))
         self.structure = StructuralDescriptor(dimensions, first_logit=-3, gain=30)
         self.image_decoder = ImageDecoder()
-        self.direction = nn.Parameter(_unit_vectors(torch.arange(dimensions) / dimensions))
-        self.latent_spread = nn.Buffer(torch.ones(dimensions))
+        self.modes = Modes(dimensions)
+        self.scaffold = nn.Buffer(torch.ones(dimensions))  # The modes' share in the kernels.
+        self.nesting = nn.Buffer(torch.ones(()))  # How far a mask covers its descendants' parts.
+        self.latent_spread = nn.Buffer(torch.ones(dimensions, FREEDOMS))
+        self.energy = nn.Buffer(torch.ones(()))  # Of the data's flow, in units of _ENERGY.
+        self.likeness = nn.Buffer(torch.eye(dimensions))  # A running mean of the masks' products.
         nn.init.zeros_(self.kernel_decoder.weights[-1])
         for values in self.motion_decoder.stack[-1].parameters():
             nn.init.zeros_(values)
@@ -69,58 +77,72 @@ class PSD(TwoStagePSD[RecipeSettings]):
     def hidden_layers(self) -> list[nn.Module]:
         return [self.image_encoder.backbone, self.image_decoder.unet]
 
+    def migrated(self, weights: dict[str, Tensor]) -> dict[str, Tensor]:
+        is_old = "direction" in weights
+        return migrations.of_recipe(weights, self.state_dict()) if is_old else weights
+
     def part_maps(self, frame: Tensor) -> Tensor:
-        return self.image_encoder(frame)
+        return self._parts(self.image_encoder(frame)).masks
+
+    def prepare(self, batches: Iterator[Batch]) -> None:
+        flow = torch.cat([batch["flow"] for batch in islice(batches, _ENERGY_BATCHES)])
+        scale = _SIZE / max(self.size)
+        self.energy.copy_((flow * scale).square().mean() / _ENERGY + 1e-6)
+        self.modes.start(flow, scale)
 
     def loss(self, batch: Batch, progress: float) -> dict[str, Tensor]:
-        settings = self.settings
-        in_stage_two = progress >= settings.stage_two
-        stage_one = ramp(progress, 0, settings.stage_two)
-        beta = geometric(settings.first_beta, settings.last_beta, stage_one)
+        settings, stage_one = self.settings, ramp(progress, 0, self.settings.stage_two)
+        beta = self.energy * geometric(settings.first_beta, settings.last_beta, stage_one)
+        colour = ramp(stage_one, settings.colour_from - 0.2, settings.colour_from)
+        maps = self.image_encoder(batch["frame"], colour)
+        flow = self._shrink(batch["flow"], maps)
 
-        masks = self.image_encoder(batch["frame"], colour=ramp(stage_one, 0.5, 0.7))
-        flow, carries = self._shrink(batch["flow"], masks), self._carries(in_stage_two)
-        mean, log_variance = self.motion_encoder(flow, masks, carries, self._directions, beta)
-        latent, kl = self.sample_latent(mean, log_variance)
-        predicted, coarse, deformations = self._decode(masks, latent, carries)
-
-        flow_error = F.mse_loss(predicted, flow)
-        terms = {"loss": flow_error + beta * kl, "flow_error": flow_error, "kl": kl}
-        if in_stage_two:
-            velocities = (latent[..., None] * self._directions)[..., None, None]
-            local = coarse[:, :, None] * velocities + deformations
-            active = true_places(self.active)
-            shared = _overlapping_motion(local[:, active], coarse[:, active])
-            few = settings.frame_samples
+        if stage_one < 1:
+            self._compare_masks(maps)
+            latent, kl = self.sample_latent(*encode_motion(flow, maps, self._modes, beta))
+            kernels = self._rigid_kernels(latent)
+            predicted, terms = maps.flow(kernels), {}
+        else:
+            self.scaffold.fill_(1 - ramp(ramp(progress, settings.stage_two, 1), 0, _HANDOVER) ** 2)
+            parts, few = self._parts(maps), settings.frame_samples
+            subtrees = self._subtrees(parts)
+            latent, kl = self.sample_latent(*encode_motion(flow, subtrees, self._modes, beta))
+            kernels, wide = self._kernels(latent)
+            bends = self._bends(parts.masks[:few], wide[:few])
+            predicted = subtrees.flow(kernels) + F.pad(bends, (0,) * 7 + (len(flow) - len(bends),))
             frame, next_frame = batch["frame"][:few], batch["next_frame"][:few]
             moves = self._restore(predicted[:few].detach())
-            frame_error = self.image_decoder.error(frame, moves, next_frame)
-            gamma = self._gamma(ramp(progress, settings.stage_two, 1))
-            loss = terms["loss"] + frame_error + gamma * shared
-            terms |= {"loss": loss, "local_motion": shared, "frame_error": frame_error}
-        return terms
+            terms = {
+                "local_motion": settings.gamma * self._local_motion(maps, kernels),
+                "frame_error": self.image_decoder.error(frame, moves, next_frame),
+            }
+
+        terms["flow_error"] = F.mse_loss(predicted, flow)
+        terms["doubt"] = settings.doubt * ramp(stage_one, *_DOUBTING) * maps.doubt(kernels.detach())
+        return {"loss": sum(terms.values(), beta * kl), "kl": kl, **terms}
 
     def sample_flow(self, frame: Tensor, count: int) -> Tensor:
         # A soft edge would move more slowly than the rest of its part.
-        peaks = self.peaks[:, None, None]
-        labels = strongest(self.image_encoder(frame) * self.active[:, None, None] / peaks)
+        (masks, pivots), peaks = self._parts(self.image_encoder(frame)), self.peaks[:, None, None]
+        labels = strongest(masks * self.active[:, None, None] / peaks)
         owned = F.one_hot(labels, len(peaks) + 1)[..., 1:].movedim(3, 1).contiguous()
-        masks = (owned * peaks).repeat_interleave(count, 0)
-        latent = torch.randn_like(masks[..., 0, 0]) * self.latent_spread
-        flow, *_ = self._decode(masks, latent, self._carries())
-        return self._restore(flow).unflatten(0, (-1, count))
+        parts = Maps(*(each.repeat_interleave(count, 0) for each in (owned * peaks, pivots)))
+        spread = self.latent_spread.expand(len(parts.masks), -1, -1)
+        latent = spread * torch.randn(spread.shape, device=frame.device)
+        return self._decode(parts, latent).unflatten(0, (-1, count))
 
     def explain_flow(self, frame: Tensor, flow: Tensor) -> Tensor:
-        masks = self.image_encoder(frame)
-        mean, _ = self._posterior(masks, flow)
-        explained, *_ = self._decode(masks, mean, self._carries())
-        return self._restore(explained)
+        parts = self._parts(self.image_encoder(frame))
+        return self._decode(parts, self._posterior(parts, flow)[0])
+
+    def next_frame(self, frame: Tensor, flow: Tensor) -> Tensor:
+        return self.image_decoder.draw(frame, flow)
 
     def calibrate(self, batches: Iterator[Batch]) -> None:
-        """Also fit the prior's scale to the posteriors: a unit of z has a fixed speed here."""
+        """Also fit the prior's scale to the posteriors, which training does only slowly."""
         super().calibrate(batches)
         posteriors = [
-            self._posterior(self.image_encoder(batch["frame"]), batch["flow"])
+            self._posterior(self._parts(self.image_encoder(batch["frame"])), batch["flow"])
             for batch in islice(batches, _PRIOR_BATCHES)
         ]
         mean, log_variance = (torch.cat(each) for each in zip(*posteriors, strict=True))
@@ -128,57 +150,71 @@ class PSD(TwoStagePSD[RecipeSettings]):
         squares = ((mean.square() + log_variance.exp()) * seen).sum(0)
         self.latent_spread.copy_(((squares + 1) / (seen.sum(0) + 1)).sqrt())
 
-    def next_frame(self, frame: Tensor, flow: Tensor) -> Tensor:
-        return self.image_decoder.draw(frame, flow)
-
-    def _posterior(self, masks: Tensor, flow: Tensor) -> tuple[Tensor, Tensor]:
-        flow, beta = self._shrink(flow, masks), self.settings.last_beta
-        return self.motion_encoder(flow, masks, self._carries(), self._directions, beta)
+    def _posterior(self, parts: Maps, flow: Tensor) -> tuple[Tensor, Tensor]:
+        maps, beta = self._subtrees(parts), self.energy * self.settings.last_beta
+        return encode_motion(self._shrink(flow, maps), maps, self._modes, beta)
 
     @property
-    def _directions(self) -> Tensor:
-        return F.normalize(self.direction) * _SPEED
+    def _modes(self) -> Tensor:
+        return self.modes() * self.active[:, None, None]
 
-    def _carries(self, in_stage_two: bool = True) -> Tensor:
-        """Whose velocity moves whose mask: each part's own, and in stage 2 its ancestors' too."""
-        own = self.active.float().diag()
-        return own + self.structure(self.active) if in_stage_two else own
+    def _parts(self, maps: Maps) -> Maps:
+        """Each dimension's own part: its mask, less those of its descendants."""
+        own = torch.eye(len(self.active), device=self.active.device)
+        masks, pivots = maps.mixed(own - self.nesting * self.structure(self.active))
+        return Maps(masks.relu(), pivots)
 
-    def _shrink(self, flow: Tensor, masks: Tensor) -> Tensor:
-        small = F.adaptive_avg_pool2d(flow.permute(0, 3, 1, 2), (masks.shape[2], masks.shape[3]))
+    def _subtrees(self, parts: Maps) -> Maps:
+        """What each dimension moves: its own part, and those of its descendants."""
+        return parts.mixed(self.active.diag() + self.structure(self.active))
+
+    def _local_motion(self, maps: Maps, kernels: Tensor) -> Tensor:
+        """It teaches S alone: masks would shrink under it."""
+        coarse = Maps(F.avg_pool2d(maps.masks.detach(), 4), maps.pivots.detach())
+        return local_motion_penalty(self._parts(coarse).motions(kernels.detach()))
+
+    def _decode(self, parts: Maps, latent: Tensor) -> Tensor:
+        kernels, wide = self._kernels(latent)
+        return self._restore(self._subtrees(parts).flow(kernels) + self._bends(parts.masks, wide))
+
+    def _kernels(self, latent: Tensor) -> tuple[Tensor, Tensor]:
+        """B,D,2,3 for the maps, and B,D,5,5 for the masks at a quarter of the frame's size."""
+        # A batch's own statistics would shake every kernel by a quarter of its size.
+        taps = self.kernel_decoder.eval()(latent * self.modes.used) * self.active[:, None]
+        wide, affine = taps.split([KERNEL**2, _AFFINE_TAPS], 2)
+        affine = _AFFINE_GAIN * affine.unflatten(2, (2, 3))
+        affine = affine.lerp(self._rigid_kernels(latent), self.scaffold[:, None, None])
+        centred = F.pad((latent[..., 0] * self.scaffold)[..., None, None], (KERNEL // 2,) * 4)
+        return affine, _WIDE_GAIN * wide.unflatten(2, (KERNEL, KERNEL)) + centred
+
+    def _rigid_kernels(self, latent: Tensor) -> Tensor:
+        return rigid_kernels(torch.einsum("bdf,dfr->bdr", latent, self._modes))
+
+    def _bends(self, masks: Tensor, kernels: Tensor) -> Tensor:
+        """B,2,H,W: what the motion decoder adds."""
+        bends = self.motion_decoder.eval()(cross_convolve(F.avg_pool2d(masks, 2), kernels))
+        bends = _BEND_GAIN * (bends * self.active[:, None, None, None]).sum(1)
+        return F.interpolate(bends, masks.shape[2:], mode="bilinear")
+
+    def _shrink(self, flow: Tensor, maps: Maps) -> Tensor:
+        height, width = maps.masks.shape[2:]
+        small = F.adaptive_avg_pool2d(flow.permute(0, 3, 1, 2), (height, width))
         return small.contiguous() * (_SIZE / max(self.size))
 
     def _restore(self, flow: Tensor) -> Tensor:
         large = F.interpolate(flow, self.size, mode="bilinear") * (max(self.size) / _SIZE)
         return large.permute(0, 2, 3, 1)
 
-    def _decode(self, masks: Tensor, latent: Tensor, carries: Tensor) -> tuple[Tensor, ...]:
-        """The flow, then the coarser masks and the deformations on them that are part of it."""
-        coarse = F.avg_pool2d(masks, 2)
-        deformations = self._deformations(coarse, latent)
-        rigid = rigid_flow(masks, latent[..., None] * self._directions, carries)
-        bent = F.interpolate(deformations.sum(1), masks.shape[2:], mode="bilinear")
-        return rigid + bent, coarse, deformations
-
-    def _deformations(self, masks: Tensor, latent: Tensor) -> Tensor:
-        """What the paper's path adds to each part's rigid motion. It starts at zero."""
-        centred = F.pad(latent[..., None, None], (KERNEL // 2,) * 4)
-        kernels = centred + 0.02 * self.kernel_decoder(latent)
-        motions = self.motion_decoder(cross_convolve(masks, kernels))
-        return motions * (0.1 * self.active[:, None, None, None])
-
-    def _gamma(self, stage_two: float) -> float:
-        """Masks shrink while the penalty is high, so the run ends with a long stretch near 0."""
-        return self.settings.gamma * (ramp(stage_two, 0, 0.15) - 0.9 * ramp(stage_two, 0.35, 0.55))
-
     def after_step(self, step: int) -> None:
-        searching = step < 0.7 * self.settings.stage_two * self.settings.steps
-        if searching and step % self.settings.revive_every == 0:
+        stage_one = self.settings.stage_two * self.settings.steps
+        if step < _SEARCH * stage_one and step % self.settings.revive_every == 0:
             self._revive_dead_dimensions()
+        if _JOINING * stage_one <= step <= stage_one and step % 5 == 0:
+            self._join_twins()
         super().after_step(step)
 
     def _revive_dead_dimensions(self) -> None:
-        """Restart each as a faint copy of a living one, moving in a random direction.
+        """Restart each as a faint copy of a living one, with a new mode.
 
         A child's pixels lie under its parent's mask, so that is where a missing part is found.
         """
@@ -186,21 +222,20 @@ class PSD(TwoStagePSD[RecipeSettings]):
         living = (self.mean_kl > 5 * _DEAD_KL).nonzero()[:, 0]
         if len(living):
             sources = living[torch.randint(len(living), dead.shape)]
-            encoder = self.image_encoder
-            encoder.filters[dead] = encoder.filters[sources] / 2
-            encoder.bias[dead] = encoder.bias[sources] / 2 - 1
-            self.direction[dead] = _unit_vectors(torch.rand(len(dead), device=dead.device))
+            self.image_encoder.copy_faintly(sources, dead)
+            self.modes.restart(sources, dead)
             self.mean_kl[dead] = 2.5 * _DEAD_KL
 
+    def _compare_masks(self, maps: Maps) -> None:
+        cells = maps.masks.detach()[..., ::2, ::2].flatten(2)
+        self.likeness.lerp_((cells @ cells.mT).mean(0), 0.05)
 
-def _overlapping_motion(motions: Tensor, masks: Tensor) -> Tensor:
-    """The local-motion penalty, on the pixels that a part shares with another.
-
-    Charged everywhere, it would pay a parent to hide in the mask of a child that is absent.
-    """
-    others = (masks.sum(1, keepdim=True) - masks).detach().clamp(max=1)
-    return local_motion_penalty(motions * others[:, :, None])
-
-
-def _unit_vectors(half_turns: Tensor) -> Tensor:
-    return torch.stack([(half_turns * math.pi).cos(), (half_turns * math.pi).sin()], 1)
+    def _join_twins(self) -> None:
+        """Two dimensions with one mask share the motions of one part. The busier takes them all."""
+        sizes, living = self.likeness.diagonal().sqrt(), self.active & (self.mean_kl > _DEAD_KL)
+        pairs = living[:, None] & living & (self.mean_kl[:, None] > self.mean_kl)
+        cosines = pairs * self.likeness / (sizes[:, None] * sizes)
+        if cosines.max() > self.settings.twins:
+            kept, gone = divmod(int(cosines.argmax()), len(cosines))
+            self.modes.absorb(kept, gone, sizes[gone] / sizes[kept])
+            self.active[gone] = False

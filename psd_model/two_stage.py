@@ -3,7 +3,6 @@
 from collections.abc import Iterator
 from dataclasses import dataclass
 from itertools import islice
-from typing import TypeVar
 
 import torch
 from torch import Tensor, nn
@@ -28,10 +27,7 @@ class TwoStageSettings(Settings):
     stage_two: float = setting(0.45, "share of the steps before stage 2 starts", low=0, high=1)
 
 
-S = TypeVar("S", bound=TwoStageSettings)
-
-
-class TwoStagePSD(DynamicMethod[S]):
+class TwoStagePSD[S: TwoStageSettings](DynamicMethod[S]):
     """Stage 1 leaves one active dimension per part. Stage 2 learns the structure among them."""
 
     train_inputs = ("frame", "flow", "next_frame")
@@ -50,7 +46,7 @@ class TwoStagePSD(DynamicMethod[S]):
     def sample_latent(self, mean: Tensor, log_variance: Tensor) -> tuple[Tensor, Tensor]:
         """A draw from the posterior, and the posterior's total divergence from the prior."""
         kl = kl_divergence(mean, log_variance)
-        self.mean_kl.lerp_(kl.detach(), 0.05)
+        self.mean_kl.lerp_(kl.detach().view(len(kl), -1).sum(1), 0.05)
         return mean + torch.randn_like(mean) * (log_variance / 2).exp(), kl.sum()
 
     def after_step(self, step: int) -> None:

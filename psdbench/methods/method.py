@@ -92,6 +92,10 @@ class Method[S: Settings](nn.Module):
         """The modules whose weight matrices Muon trains. Adam trains everything else."""
         return []
 
+    def migrated(self, weights: dict[str, Tensor]) -> dict[str, Tensor]:
+        """Stored weights, which an earlier revision may have written, in this model's form."""
+        return weights
+
     def prepare(self, batches: Iterator[Batch]) -> None:
         """Set first weights from as many training batches as it needs, without gradients."""
 

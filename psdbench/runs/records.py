@@ -140,8 +140,12 @@ class Record:
 
 def _upgraded(content: dict[str, Any]) -> dict[str, Any]:
     """A stored record, with what earlier releases left out or worded otherwise."""
-    if (content["method"], content.get("remark")) == ("comotion", "ours"):
-        content["remark"] = "psdbench"
+    remarks = {("comotion", "ours"): "psdbench", ("psd", ""): "our recipe"}
+    if (
+        content["budget"] != RECORDED
+        and (key := (content["method"], content.get("remark"))) in remarks
+    ):
+        content["remark"] = remarks[key]
     if name := CANONICAL.get(content["fingerprint"]):
         longer = re.search(r"-t(\d+)$", name)
         content.setdefault("frames", int(longer[1]) if longer else DEFAULT_FRAMES)

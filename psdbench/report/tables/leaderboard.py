@@ -282,6 +282,7 @@ def _entries(
 def _short_title(record: Record, more: Sequence[str] = ()) -> str:
     """As it would stand in a paper, where it does not matter whose run it is."""
     marks = [mark for mark in rows.marks_of(record) if mark != RECORDED]
+    marks = ["psdbench recipe" if mark == "our recipe" else mark for mark in marks]
     return rows.titled(record.method, [*marks, *more])
 
 

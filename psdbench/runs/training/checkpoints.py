@@ -31,9 +31,9 @@ def restore(path: Path, model: Method[Any]) -> Sections:
         for label, tensor in safetensors.torch.load(path.read_bytes()).items():
             section, _, name = label.partition(":")
             sections.setdefault(section, {})[name] = tensor
-        model.load_state_dict(sections.get("model", {}))
+        model.load_state_dict(model.migrated(sections.get("model", {})))
     except SafetensorError as error:
         raise PsdbenchError(f"{path} is damaged: {error}") from error
-    except RuntimeError as error:
+    except (KeyError, RuntimeError) as error:
         raise PsdbenchError(f"{path} does not fit the model that its run describes") from error
     return sections
