@@ -15,6 +15,7 @@ import psdbench
 from psdbench.data.canonical import CANONICAL
 from psdbench.data.dataset import find
 from psdbench.methods.devices import CPU
+from psdbench.methods.method import find_method
 from psdbench.runs import running
 from psdbench.runs.inference import predict_split
 from psdbench.runs.models import Data
@@ -119,6 +120,12 @@ def test_published_runs_are_on_canonical_data_with_todays_settings():
         assert record.all_settings == vars(settings)
 
 
+def test_published_runs_were_trained_by_todays_code():
+    for record in (result.record for result in published_results()):
+        kind = find_method(record.method)
+        assert int(record.revision) in (kind.revision, *kind.trains_as), record
+
+
 @pytest.mark.parametrize("path", publish.PAGES, ids=lambda path: path.name)
 def test_the_pages_show_the_published_runs(path):
     page = path.read_text(encoding="utf-8")
@@ -128,7 +135,7 @@ def test_the_pages_show_the_published_runs(path):
 def test_published_runs_stand_beside_the_papers(cli):
     table = cli("score", "--table", "--published", "--data", "shapes")
     assert "PSD (paper)" in table
-    assert "psd (published)" in table
+    assert "psd (our recipe, published)" in table
     assert "digits" not in table
 
 
