@@ -155,7 +155,7 @@ def test_it_finds_a_bodys_limbs_from_video_alone():
     data = psdbench.generate("cheetah", 600)
     settings = {"steps": 300, "width": 16, "head_width": 32, "slots": 12, "pairs": 192, "parts": 7}
     scores = psdbench.run("linkage", data, settings=settings).scores
-    assert scores["slots_used"] == 7
+    assert scores["active_dimensions"] == 7  # Further pieces of a slot may add to the labels.
     assert scores["mean_iou"] > 0.4  # One slot for the whole body would score 0.08.
 
 
