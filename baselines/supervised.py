@@ -49,6 +49,8 @@ class Supervised(Method[SupervisedSettings]):
 
     def migrated(self, weights: dict[str, Tensor]) -> dict[str, Tensor]:
         """Weights of revision 1 know no kinds and no tree, and neither does a new model."""
+        if "kinds" in weights:
+            return weights
         new = ("kinds", "carries", "knows_tree", "segmenter.embedder")
         return {k: v for k, v in self.state_dict().items() if k.startswith(new)} | weights
 
