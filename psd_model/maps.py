@@ -10,6 +10,8 @@ import torch
 from torch import Tensor
 from torch.nn import functional as F
 
+from psdbench.methods.pixels import places_of
+
 SIDE = 8.0
 
 
@@ -52,9 +54,9 @@ class Maps(NamedTuple):
 
 def places_in(images: Tensor) -> Tensor:
     """3,P: the (x, y, 1) of each pixel of ...,H,W images, from their centre."""
-    size = images.shape[-2:]
-    y, x = (torch.arange(side, device=images.device) + (1 - side) / 2 for side in size)
-    places = torch.stack(torch.meshgrid(x, y, indexing="xy")).flatten(1) * (SIDE / max(size))
+    size = torch.Size(images.shape[-2:])
+    pixels = torch.arange(size.numel(), device=images.device)[None]
+    places = places_of(pixels, size)[0].T.contiguous() * (SIDE / max(size))
     return F.pad(places, (0, 0, 0, 1), value=1)
 
 

@@ -82,7 +82,7 @@ class PSD(TwoStagePSD[RecipeSettings]):
         return migrations.of_recipe(weights, self.state_dict()) if is_old else weights
 
     def part_maps(self, frame: Tensor) -> Tensor:
-        return self._parts(self.image_encoder(frame)).masks
+        return self._parts_in(frame).masks
 
     def prepare(self, batches: Iterator[Batch]) -> None:
         flow = torch.cat([batch["flow"] for batch in islice(batches, _ENERGY_BATCHES)])
@@ -123,7 +123,7 @@ class PSD(TwoStagePSD[RecipeSettings]):
 
     def sample_flow(self, frame: Tensor, count: int) -> Tensor:
         # A soft edge would move more slowly than the rest of its part.
-        (masks, pivots), peaks = self._parts(self.image_encoder(frame)), self.peaks[:, None, None]
+        (masks, pivots), peaks = self._parts_in(frame), self.peaks[:, None, None]
         labels = strongest(masks * self.active[:, None, None] / peaks)
         owned = F.one_hot(labels, len(peaks) + 1)[..., 1:].movedim(3, 1).contiguous()
         parts = Maps(*(each.repeat_interleave(count, 0) for each in (owned * peaks, pivots)))
@@ -132,7 +132,7 @@ class PSD(TwoStagePSD[RecipeSettings]):
         return self._decode(parts, latent).unflatten(0, (-1, count))
 
     def explain_flow(self, frame: Tensor, flow: Tensor) -> Tensor:
-        parts = self._parts(self.image_encoder(frame))
+        parts = self._parts_in(frame)
         return self._decode(parts, self._posterior(parts, flow)[0])
 
     def next_frame(self, frame: Tensor, flow: Tensor) -> Tensor:
@@ -142,7 +142,7 @@ class PSD(TwoStagePSD[RecipeSettings]):
         """Also fit the prior's scale to the posteriors, which training does only slowly."""
         super().calibrate(batches)
         posteriors = [
-            self._posterior(self._parts(self.image_encoder(batch["frame"])), batch["flow"])
+            self._posterior(self._parts_in(batch["frame"]), batch["flow"])
             for batch in islice(batches, _PRIOR_BATCHES)
         ]
         mean, log_variance = (torch.cat(each) for each in zip(*posteriors, strict=True))
@@ -157,6 +157,9 @@ class PSD(TwoStagePSD[RecipeSettings]):
     @property
     def _modes(self) -> Tensor:
         return self.modes() * self.active[:, None, None]
+
+    def _parts_in(self, frame: Tensor) -> Maps:
+        return self._parts(self.image_encoder(frame))
 
     def _parts(self, maps: Maps) -> Maps:
         """Each dimension's own part: its mask, less those of its descendants."""
